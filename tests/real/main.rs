@@ -1,0 +1,10 @@
+//! tfwatch in front of the real terraform, tofu, terragrunt, providers and systemd.
+//! `scripts/test` installs them. Only the cloud's answers are faked, on loopback.
+
+mod support;
+
+// Providers and their faults.
+
+// Reports.
+
+// Supervision.
