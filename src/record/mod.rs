@@ -3,6 +3,8 @@
 //! Its fields are the allow-list of what may leave a trace. A new field needs a default, so that
 //! stored records keep opening.
 
+pub mod disk;
+mod place;
 pub mod redact;
 pub mod store;
 
@@ -54,6 +56,9 @@ pub struct Record {
     /// The supervisor's process id. It is for people: nothing signals it.
     #[serde(default)]
     pub supervisor_pid: Option<i32>,
+    /// What `report --aws-health` found. It is never stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aws_health: Option<Health>,
     /// Last in the file, because listings stop reading here.
     #[serde(default)]
     pub timeline: Vec<Span>,
@@ -226,6 +231,24 @@ pub struct ErroredState {
 pub struct Version {
     pub name: String,
     pub version: String,
+}
+
+/// What AWS Health says about the services and regions of the blockers' calls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub services: Vec<String>,
+    pub regions: Vec<String>,
+    pub events: Vec<HealthEvent>,
+    /// Why there is no answer.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HealthEvent {
+    pub title: String,
+    pub service: String,
+    pub region: String,
+    pub started_at: Option<Timestamp>,
 }
 
 /// The time for which a resource or provider really ran, in milliseconds from `started_at`.

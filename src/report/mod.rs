@@ -1,10 +1,28 @@
 //! Turns a record into what people read.
 
-use std::time::Duration;
+mod github;
+mod health;
+mod markdown;
+mod status;
+mod story;
+mod text;
+mod timing;
+mod words;
+
+use std::path::Path;
 
 use anyhow::Result;
 
 use crate::record::Record;
+use crate::record::disk::{self, Extent};
+use crate::record::store::Store;
+pub use github::github;
+pub use status::{headline, status};
+pub use text::summary;
+pub use words::{printable, spoken};
+
+const UNCONFIRMED_HEADING: &str = "Cut short, so state may be wrong about";
+const LOGS_WARNING: &str = "Raw logs hold secrets: do not share them as they are.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -15,41 +33,25 @@ pub enum Format {
     Html,
 }
 
-pub fn render(record: &Record, _format: Format) -> String {
-    serde_json::to_string_pretty(record).unwrap_or_default()
+pub fn render(record: &Record, format: Format) -> String {
+    match format {
+        Format::Text => text::report(record),
+        Format::Json => disk::json(record),
+        Format::Markdown | Format::Html => markdown::report(record),
+    }
 }
 
-/// The text of `tfwatch report`.
-pub fn report(_run: Option<&str>, _format: Format, _aws_health: bool) -> Result<String> {
-    todo!()
-}
-
-/// The text of `tfwatch status`.
-pub fn status(_run: Option<&str>, _json: bool) -> Result<String> {
-    todo!()
-}
-
-/// What ends an interrupted run on stderr; empty for a run with nothing to tell.
-pub fn summary(_record: &Record, _colour: bool) -> String {
-    todo!()
-}
-
-/// One line on what a live run has in flight, for `systemctl status`.
-pub fn headline(_record: &Record) -> String {
-    todo!()
-}
-
-/// Under GitHub Actions, appends the step summary and returns the annotation for stderr.
-pub fn github(_record: &Record) -> Option<String> {
-    todo!()
-}
-
-/// A duration as people say it: `45s`, `2m`, `1h 30m`.
-pub fn spoken(duration: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
-}
-
-/// Text from a trace with its control characters made visible, safe for a terminal.
-pub fn printable(text: &str) -> String {
-    text.to_owned()
+/// The text of `tfwatch report`. `run` may also be a file that `--report` wrote.
+pub fn report(run: Option<&str>, format: Format, aws_health: bool) -> Result<String> {
+    let mut record = match run.filter(|name| name.contains('/') || name.ends_with(".json")) {
+        Some(file) => disk::read(Path::new(file), Extent::Whole)?,
+        None => {
+            let store = Store::open()?;
+            store.load(&store.find(run)?)?
+        }
+    };
+    if aws_health {
+        record.aws_health = Some(health::check(&record));
+    }
+    Ok(render(&record, format))
 }

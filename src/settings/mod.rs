@@ -1,25 +1,24 @@
 //! The settings in force, resolved once from flags, variables and TOML files.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+mod describe;
+mod file;
+mod layer;
+mod limit;
+mod rule;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 
-/// A duration, or `never`, which is longer than any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Limit {
-    After(Duration),
-    Never,
-}
-
-impl std::str::FromStr for Limit {
-    type Err = String;
-
-    fn from_str(_text: &str) -> Result<Self, String> {
-        todo!()
-    }
-}
+pub use describe::describe;
+use file::Author;
+use layer::Layer;
+pub use limit::Limit;
+pub use rule::Rule;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Flags {
@@ -55,6 +54,8 @@ pub struct Settings {
     pub timeout: Limit,
     pub force_after: Limit,
     pub warn_only: bool,
+    /// The project's, then the user's. The first match wins.
+    pub rules: Vec<Rule>,
     pub hooks: Hooks,
 }
 
@@ -85,6 +86,7 @@ impl Default for Settings {
             timeout: Limit::Never,
             force_after: Limit::Never,
             warn_only: false,
+            rules: Vec::new(),
             hooks: Hooks::default(),
         }
     }
@@ -92,19 +94,70 @@ impl Default for Settings {
 
 impl Settings {
     /// Resolves all four layers. `command` may name another directory with `-chdir`.
-    pub fn load(_flags: &Flags, _command: &[OsString]) -> Result<Self> {
-        todo!()
+    pub fn load(flags: &Flags, command: &[OsString]) -> Result<Self> {
+        let Layer { limits, warn_only, rules, hooks } = layers(flags, command)?;
+        let limit = |key| limits.get(key).map(|limit| limit.value);
+        let hook = |key| hooks.get(key).map(|hook| hook.value.clone()).unwrap_or_default();
+        let default = Self::default();
+        Ok(Self {
+            window: limit("window").unwrap_or(default.window),
+            change_window: limit("change_window").unwrap_or(default.change_window),
+            window_chosen: limit("window").is_some(),
+            busy_window: limit("busy_window"),
+            warn_after: limit("warn_after").unwrap_or(default.warn_after),
+            grace: limit("grace").unwrap_or(default.grace),
+            timeout: limit("timeout").unwrap_or(default.timeout),
+            force_after: limit("force_after").unwrap_or(default.force_after),
+            warn_only: warn_only.is_some_and(|set| set.value),
+            rules: rules.into_iter().map(|rule| rule.value).collect(),
+            hooks: Hooks { on_warn: hook("on_warn"), on_stall: hook("on_stall"), on_exit: hook("on_exit") },
+        })
     }
 
     /// The limits for a vertex, or for work outside the graph, with rules applied.
-    pub fn windows(&self, _vertex: Option<&str>, is_change: bool) -> Windows {
+    pub fn windows(&self, vertex: Option<&str>, is_change: bool) -> Windows {
         let (window, busy_hours) = if is_change { (self.change_window, 24) } else { (self.window, 1) };
         let busy_window = self.busy_window.unwrap_or(Limit::After(Duration::from_hours(busy_hours)));
-        Windows { window, busy_window }
+        let rule = vertex.and_then(|vertex| self.rules.iter().find(|rule| rule.matches(vertex)));
+        Windows {
+            window: rule.and_then(|rule| rule.window).unwrap_or(window),
+            busy_window: rule.and_then(|rule| rule.busy_window).unwrap_or(busy_window),
+        }
     }
 }
 
-/// The text of `tfwatch config`.
-pub fn describe(_flags: &Flags) -> Result<String> {
-    todo!()
+/// The four layers as one.
+fn layers(flags: &Flags, command: &[OsString]) -> Result<Layer> {
+    let project = match &flags.config {
+        Some(path) => Some((path.clone(), Author::User)),
+        None => nearest_file(command).map(|path| (path, Author::Repository)),
+    };
+    let user = xdg_directory("XDG_CONFIG_HOME")
+        .or_else(|| Some(env::home_dir()?.join(".config")))
+        .map(|directory| directory.join("tfwatch/config.toml"))
+        .filter(|path| path.exists() && flags.config.as_ref() != Some(path));
+    let mut merged =
+        Layer::default().over(Layer::from_flags(flags)).over(Layer::from_variables(env::vars_os())?);
+    for (path, author) in project.into_iter().chain(user.map(|path| (path, Author::User))) {
+        merged = merged.over(file::read(&path, author)?);
+    }
+    Ok(merged)
+}
+
+/// The directory that an `XDG_` variable names. The specification has a relative one ignored.
+pub(crate) fn xdg_directory(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// The first `tfwatch.toml` from where Terraform will work up to the root of its repository.
+fn nearest_file(command: &[OsString]) -> Option<PathBuf> {
+    let chdir = command.iter().find_map(|word| word.as_bytes().strip_prefix(b"-chdir="));
+    let start = Path::new(OsStr::from_bytes(chdir.unwrap_or(b"."))).canonicalize().ok()?;
+    let is_root = |directory: &Path| [".git", ".hg", ".jj"].iter().any(|mark| directory.join(mark).exists());
+    let levels = start.ancestors().position(is_root).unwrap_or(0);
+    start
+        .ancestors()
+        .take(levels + 1)
+        .map(|directory| directory.join("tfwatch.toml"))
+        .find(|path| path.exists())
 }

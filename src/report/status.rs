@@ -1,0 +1,127 @@
+//! `tfwatch status`: live runs with what they have in flight, then the recent ones.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::story::{self, Story};
+use super::words::{between, name_of, printable, shortened, some_of, spoken, typed};
+use crate::record::store::{Listing, Store};
+use crate::record::{Blocker, Outcome, Record, disk};
+
+const RECENT: usize = 10;
+const IN_FLIGHT: usize = 10;
+
+/// The text of `tfwatch status`.
+pub fn status(run: Option<&str>, json: bool) -> Result<String> {
+    let store = Store::open()?;
+    let Listing { records, unreadable } = match run {
+        Some(_) => Listing { records: vec![store.load_brief(&store.find(run)?)?], unreadable: Vec::new() },
+        None => store.list(),
+    };
+    for error in unreadable {
+        let _ = writeln!(io::stderr(), "tfwatch: skipped a record: {}", printable(&format!("{error:#}")));
+    }
+    Ok(match (json, run) {
+        (true, _) => disk::json(&records),
+        (false, Some(_)) => one_run(&records[0], Timestamp::now()),
+        (false, None) => all_runs(&records, Timestamp::now()),
+    })
+}
+
+/// One line on what a live run has in flight, for `systemctl status`.
+pub fn headline(record: &Record) -> String {
+    let story = Story::of(record);
+    let Some(first) = story.findings.first() else { return story.verdict };
+    let names: Vec<_> = story.findings.iter().flat_map(|finding| &finding.names).collect();
+    let outlook =
+        outlook(record, record.diagnosed_at).map(|outlook| format!("; {outlook}")).unwrap_or_default();
+    format!("{}: {} ({}){outlook}", some_of(&names, 1), first.state, first.cause)
+}
+
+/// What tfwatch will do next with a live run.
+fn outlook(record: &Record, now: Option<Timestamp>) -> Option<String> {
+    if record.outcome != Outcome::Running {
+        return None;
+    }
+    if !record.interrupts.is_empty() {
+        return Some("interrupted, waiting for it to stop".into());
+    }
+    let since_saved =
+        record.diagnosed_at.zip(now).map(|(saved, now)| between(saved, now)).unwrap_or_default();
+    // Busy work keeps restarting the clock, so its time left has not run down since the save.
+    let passed =
+        if record.blockers.iter().any(|blocker| blocker.busy) { Duration::ZERO } else { since_saved };
+    let left = Duration::from_secs(record.seconds_left?.saturating_sub(passed.as_secs()));
+    Some(format!("interrupting in {} if nothing moves", spoken(left)))
+}
+
+fn one_run(record: &Record, now: Timestamp) -> String {
+    table(&[record], now, usize::MAX) + &format!("\nFull report: tfwatch report {}\n", printable(&record.id))
+}
+
+fn all_runs(records: &[Record], now: Timestamp) -> String {
+    if records.is_empty() {
+        return "No runs yet. Start one with: tfwatch -- terraform plan\n".into();
+    }
+    let (mut shown, ended): (Vec<_>, Vec<_>) =
+        records.iter().partition(|record| record.outcome == Outcome::Running);
+    shown.extend(ended.iter().take(RECENT));
+    let mut text = table(&shown, now, IN_FLIGHT);
+    if ended.len() > RECENT {
+        text += &format!("\n{} older runs are in: tfwatch status --json\n", ended.len() - RECENT);
+    }
+    text
+}
+
+fn table(records: &[&Record], now: Timestamp, most_in_flight: usize) -> String {
+    let header = ["RUN", "OUTCOME", "STARTED", "TOOK", "COMMAND", "DIRECTORY"].map(String::from);
+    let rows: Vec<_> = records.iter().map(|record| cells(record, now)).collect();
+    let width = |column: usize| rows.iter().chain([&header]).map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..header.len()).filter_map(width).collect();
+    let line = |row: &[String; 6]| {
+        let padded: String =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
+        format!("{}\n", padded.trim_end())
+    };
+    let mut text = line(&header);
+    for (record, row) in records.iter().zip(&rows) {
+        text += &line(row);
+        let is_live = record.outcome == Outcome::Running;
+        let most = if is_live || records.len() == 1 { most_in_flight } else { 1 };
+        let at =
+            if is_live && record.interrupts.is_empty() { Some(now) } else { story::diagnosed_at(record) };
+        text.extend(record.blockers.iter().take(most).map(|blocker| in_flight(blocker, record, at)));
+        if record.blockers.len() > most {
+            text += &format!("  and {} more\n", record.blockers.len() - most);
+        }
+        text.extend(outlook(record, Some(now)).map(|outlook| format!("  {outlook}\n")));
+    }
+    text
+}
+
+fn cells(record: &Record, now: Timestamp) -> [String; 6] {
+    let age = record.started_at.map(|start| Duration::from_secs(between(start, now).as_secs()));
+    let took = if record.outcome == Outcome::Running { age } else { story::length(record) };
+    [
+        printable(&record.id),
+        name_of(record.outcome),
+        age.map_or("-".into(), |age| format!("{} ago", spoken(age))),
+        took.map_or("-".into(), spoken),
+        shortened(&typed(&record.command), 40),
+        printable(record.directory.as_deref().unwrap_or("-")),
+    ]
+}
+
+fn in_flight(blocker: &Blocker, record: &Record, at: Option<Timestamp>) -> String {
+    let detail =
+        if blocker.detail.is_empty() { String::new() } else { format!(": {}", printable(&blocker.detail)) };
+    format!(
+        "  {}: {} ({}{detail})\n",
+        story::name(blocker),
+        story::state(blocker, record, at),
+        name_of(blocker.cause)
+    )
+}

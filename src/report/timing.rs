@@ -1,0 +1,121 @@
+//! Where a run's time went: its slowest resources and its critical path.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::story::{self, in_unit};
+use super::words::{name_of, spoken};
+use crate::record::{Record, Span};
+
+const SLOWEST: usize = 10;
+const PATH_STEPS: usize = 15;
+
+pub struct Timing<'a> {
+    pub spans: &'a [Span],
+    /// Where the run, and every span that never finished, ends.
+    pub end_ms: u64,
+    /// Indices of spans, first to last: each let the next one start, and the last ended the run.
+    pub critical_path: Vec<usize>,
+}
+
+pub struct Table {
+    pub title: String,
+    pub rows: Vec<Row>,
+}
+
+pub struct Row {
+    pub name: String,
+    /// The action or, without one, the phase.
+    pub work: String,
+    pub took: String,
+    /// Empty, or a remark in brackets with a space before it.
+    pub remark: &'static str,
+    /// Of the whole run.
+    pub percent: f64,
+}
+
+impl<'a> Timing<'a> {
+    pub fn of(record: &'a Record) -> Option<Self> {
+        let spans = record.timeline.as_slice();
+        let last_ms = spans.iter().map(|span| span.end_ms.unwrap_or(0).max(span.start_ms)).max()?;
+        let run_ms = story::length(record).map_or(0, |length| length.as_millis() as u64);
+        let mut timing = Self { spans, end_ms: last_ms.max(run_ms).max(1), critical_path: Vec::new() };
+        // After a stall the path that matters leads to the blocker, whatever ended last.
+        let last = (0..spans.len()).max_by_key(|index| {
+            let span = &spans[*index];
+            (blocks(record, span), timing.end_of(span), Reverse(span.start_ms))
+        });
+        // A record is only a file, so its links may dangle or loop.
+        let mut seen = vec![false; spans.len()];
+        let path =
+            std::iter::successors(last, |index| spans[*index].after.filter(|after| *after < spans.len()));
+        timing.critical_path = path.take_while(|index| !std::mem::replace(&mut seen[*index], true)).collect();
+        timing.critical_path.reverse();
+        Some(timing)
+    }
+
+    pub fn end_of(&self, span: &Span) -> u64 {
+        span.end_ms.unwrap_or(self.end_ms).max(span.start_ms)
+    }
+
+    pub fn took_ms(&self, span: &Span) -> u64 {
+        self.end_of(span) - span.start_ms
+    }
+
+    /// The `most` longest of these spans, longest first.
+    pub fn longest(&self, indices: impl IntoIterator<Item = usize>, most: usize) -> Vec<usize> {
+        let mut indices: Vec<_> = indices.into_iter().collect();
+        indices.sort_by_key(|index| Reverse(self.took_ms(&self.spans[*index])));
+        indices.truncate(most);
+        indices
+    }
+
+    /// The slowest resources and, where there is more than one step to it, the critical path.
+    pub fn tables(&self) -> Vec<Table> {
+        let table = |title, indices: Vec<usize>| Table {
+            title,
+            rows: indices.into_iter().map(|index| self.row(&self.spans[index])).collect(),
+        };
+        let mut tables = vec![table("Slowest resources".into(), self.longest(0..self.spans.len(), SLOWEST))];
+        let steps = self.critical_path.len();
+        if steps > 1 {
+            let longest = self.longest(self.critical_path.iter().copied(), PATH_STEPS);
+            let shown = self.critical_path.iter().copied().filter(|index| longest.contains(index)).collect();
+            let part = if steps > PATH_STEPS {
+                format!(" (the {PATH_STEPS} longest of {steps} steps)")
+            } else {
+                String::new()
+            };
+            tables.push(table(format!("Critical path{part}"), shown));
+        }
+        tables
+    }
+
+    pub fn row(&self, span: &Span) -> Row {
+        Row {
+            name: in_unit(&span.vertex, span.unit.as_deref()),
+            work: span.action.map_or_else(|| name_of(span.phase), name_of),
+            took: took(self.took_ms(span)),
+            remark: if span.end_ms.is_none() { " (unfinished)" } else { "" },
+            percent: self.took_ms(span) as f64 * 100.0 / self.end_ms as f64,
+        }
+    }
+}
+
+/// Whether this span is the work that a blocker names.
+pub fn blocks(record: &Record, span: &Span) -> bool {
+    record.blockers.iter().any(|blocker| {
+        blocker.vertex.as_ref() == Some(&span.vertex)
+            && blocker.unit == span.unit
+            && blocker.phase == span.phase
+    })
+}
+
+/// As `spoken`, but fine enough to rank short spans by.
+pub fn took(millis: u64) -> String {
+    match millis {
+        0..1_000 => format!("{millis}ms"),
+        1_000..9_950 => format!("{:.1}s", millis as f64 / 1000.0),
+        _ => spoken(Duration::from_millis(millis)),
+    }
+}
