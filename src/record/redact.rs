@@ -85,7 +85,9 @@ fn option_value(option: &str, value: &str) -> Option<String> {
 }
 
 fn assignment(word: &str) -> Option<String> {
-    word.split_once('=').filter(|(name, _)| is_name(name)).map(|(name, _)| format!("{name}={MASK}"))
+    word.split_once('=')
+        .filter(|(name, _)| is_name(name) && !name.starts_with('-'))
+        .map(|(name, _)| format!("{name}={MASK}"))
 }
 
 fn is_name(text: &str) -> bool {
@@ -217,15 +219,17 @@ fn known_tokens(text: &str) -> String {
 
 /// Masks known tokens, and long runs that change between cases and digits more often than words do.
 fn tokens(text: &str) -> String {
-    let is_random = |run: &str| {
+    let turns = |run: &str| {
         let is_turn = |pair: &&[u8]| {
             pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
                 || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
         };
-        run.len() >= 20 && run.as_bytes().windows(2).filter(is_turn).count() * 4 >= run.len()
+        run.as_bytes().windows(2).filter(is_turn).count()
     };
-    let base64 = mask_runs(&known_tokens(text), "+/", |run| run.len() >= 40 && is_random(run));
-    mask_runs(&base64, "", is_random)
+    let is_base64 =
+        |run: &str| run.len() >= 40 && turns(run) * if run.starts_with('/') { 3 } else { 6 } >= run.len();
+    let masked = mask_runs(&known_tokens(text), "+/", is_base64);
+    mask_runs(&masked, "", |run| run.len() >= 20 && turns(run) * 4 >= run.len())
 }
 
 /// Masks each run of letters, digits and `also` that `is_secret` picks.

@@ -29,9 +29,10 @@ pub fn report(record: &Record) -> String {
         blocks.push(format!("The JSON record has {} more.", story.unconfirmed.len() - DOUBTS));
     }
     blocks.extend(list("Notes", &story.notes));
-    blocks.extend(
-        record.aws_health.as_ref().and_then(|health| list("AWS Health", &super::health::sentences(health))),
-    );
+    if let Some(health) = &record.aws_health {
+        blocks.extend(list("AWS Health", &super::health::findings(health)));
+        blocks.push(format!("Dashboard: <{}>", super::health::DASHBOARD));
+    }
     for table in Timing::of(record).iter().flat_map(Timing::tables) {
         let rows = table
             .rows
@@ -102,15 +103,12 @@ fn cell(text: &str) -> String {
 
 /// A sentence that may quote the run. Each word that could be markup becomes code.
 fn prose(sentence: &str) -> String {
-    let is_ours = |word: &str| {
-        word.starts_with(super::health::DASHBOARD) && word.len() <= super::health::DASHBOARD.len()
-    };
     let word = |(index, word): (usize, &str)| {
         let bare = word.trim_end_matches(['.', ',', ':', ';']);
         let is_plain = bare.chars().all(|letter| letter.is_alphanumeric() || "-'\"()/,%?:".contains(letter))
             && !bare.contains("://");
         let opens_block = index == 0 && !bare.starts_with(char::is_alphabetic);
-        if bare.is_empty() || is_ours(bare) || is_plain && !opens_block {
+        if bare.is_empty() || is_plain && !opens_block {
             word.to_owned()
         } else {
             code(bare) + &word[bare.len()..]

@@ -1,7 +1,10 @@
 //! Turns a record into what people read.
 
+mod chart;
 mod github;
 mod health;
+mod html;
+mod lanes;
 mod markdown;
 mod status;
 mod story;
@@ -37,7 +40,8 @@ pub fn render(record: &Record, format: Format) -> String {
     match format {
         Format::Text => text::report(record),
         Format::Json => disk::json(record),
-        Format::Markdown | Format::Html => markdown::report(record),
+        Format::Markdown => markdown::report(record),
+        Format::Html => html::report(record),
     }
 }
 

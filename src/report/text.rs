@@ -61,7 +61,8 @@ pub fn report(record: &Record) -> String {
     page.body(&story);
     if let Some(health) = &record.aws_health {
         page.heading("AWS Health");
-        super::health::sentences(health).iter().for_each(|sentence| page.line(2, sentence));
+        super::health::findings(health).iter().for_each(|line| page.line(2, line));
+        page.line(2, &format!("Dashboard: {}", super::health::DASHBOARD));
     }
     if let Some(timing) = Timing::of(record) {
         for table in timing.tables() {

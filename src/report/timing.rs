@@ -1,11 +1,12 @@
 //! Where a run's time went: its slowest resources and its critical path.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::story::{self, in_unit};
 use super::words::{name_of, spoken};
-use crate::record::{Record, Span};
+use crate::record::{Blocker, Record, Span};
 
 const SLOWEST: usize = 10;
 const PATH_STEPS: usize = 15;
@@ -16,6 +17,8 @@ pub struct Timing<'a> {
     pub end_ms: u64,
     /// Indices of spans, first to last: each let the next one start, and the last ended the run.
     pub critical_path: Vec<usize>,
+    /// The spans that blockers name, by index.
+    pub blocked: BTreeMap<usize, &'a Blocker>,
 }
 
 pub struct Table {
@@ -27,6 +30,7 @@ pub struct Row {
     pub name: String,
     /// The action or, without one, the phase.
     pub work: String,
+    pub start: String,
     pub took: String,
     /// Empty, or a remark in brackets with a space before it.
     pub remark: &'static str,
@@ -39,11 +43,20 @@ impl<'a> Timing<'a> {
         let spans = record.timeline.as_slice();
         let last_ms = spans.iter().map(|span| span.end_ms.unwrap_or(0).max(span.start_ms)).max()?;
         let run_ms = story::length(record).map_or(0, |length| length.as_millis() as u64);
-        let mut timing = Self { spans, end_ms: last_ms.max(run_ms).max(1), critical_path: Vec::new() };
+        let mut timing = Self {
+            spans,
+            end_ms: last_ms.max(run_ms).max(1),
+            critical_path: Vec::new(),
+            blocked: blocked(record),
+        };
         // After a stall the path that matters leads to the blocker, whatever ended last.
         let last = (0..spans.len()).max_by_key(|index| {
             let span = &spans[*index];
-            (blocks(record, span), timing.end_of(span), Reverse(span.start_ms))
+            (
+                timing.blocked.get(index).map(|blocker| !blocker.busy),
+                timing.end_of(span),
+                Reverse(span.start_ms),
+            )
         });
         // A record is only a file, so its links may dangle or loop.
         let mut seen = vec![false; spans.len()];
@@ -60,6 +73,20 @@ impl<'a> Timing<'a> {
 
     pub fn took_ms(&self, span: &Span) -> u64 {
         self.end_of(span) - span.start_ms
+    }
+
+    pub fn total_ms(&self, indices: &[usize]) -> u64 {
+        indices.iter().map(|index| self.took_ms(&self.spans[*index])).fold(0, u64::saturating_add)
+    }
+
+    /// For how long any of these spans, given by start, was running.
+    pub fn covered_ms(&self, indices: &[usize]) -> u64 {
+        let (mut covered, mut reached) = (0, 0);
+        for span in indices.iter().map(|index| &self.spans[*index]) {
+            covered += self.end_of(span).saturating_sub(span.start_ms.max(reached));
+            reached = self.end_of(span).max(reached);
+        }
+        covered
     }
 
     /// The `most` longest of these spans, longest first.
@@ -95,6 +122,7 @@ impl<'a> Timing<'a> {
         Row {
             name: in_unit(&span.vertex, span.unit.as_deref()),
             work: span.action.map_or_else(|| name_of(span.phase), name_of),
+            start: took(span.start_ms),
             took: took(self.took_ms(span)),
             remark: if span.end_ms.is_none() { " (unfinished)" } else { "" },
             percent: self.took_ms(span) as f64 * 100.0 / self.end_ms as f64,
@@ -102,13 +130,14 @@ impl<'a> Timing<'a> {
     }
 }
 
-/// Whether this span is the work that a blocker names.
-pub fn blocks(record: &Record, span: &Span) -> bool {
-    record.blockers.iter().any(|blocker| {
-        blocker.vertex.as_ref() == Some(&span.vertex)
-            && blocker.unit == span.unit
-            && blocker.phase == span.phase
-    })
+/// A blocker's span is the last one of its vertex in its phase.
+fn blocked(record: &Record) -> BTreeMap<usize, &Blocker> {
+    let spans = record.timeline.iter().enumerate();
+    let last: HashMap<_, _> =
+        spans.map(|(index, span)| ((&span.vertex, &span.unit, span.phase), index)).collect();
+    let index =
+        |blocker: &Blocker| last.get(&(blocker.vertex.as_ref()?, &blocker.unit, blocker.phase)).copied();
+    record.blockers.iter().filter_map(|blocker| Some((index(blocker)?, blocker))).collect()
 }
 
 /// As `spoken`, but fine enough to rank short spans by.

@@ -71,12 +71,20 @@ pub fn typed(words: &[String]) -> String {
     printable(&quoted.collect::<Vec<_>>().join(" "))
 }
 
+/// `10,000`.
+pub fn count(number: usize) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
 /// `a, b, c and 37 more`.
 pub fn some_of(names: &[impl AsRef<str>], most: usize) -> String {
     let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+        more => format!("{} and {} more", shown.join(", "), count(more)),
     }
 }
 

@@ -39,6 +39,10 @@ impl FromStr for Limit {
                 return Err(r#"months and years are not allowed: use s, m, h or d, or write "never""#.into());
             }
         }
+        // humantime panics on a sum that just overflows, which takes more digits than this.
+        if text.matches(|letter: char| letter.is_ascii_digit()).count() > 13 {
+            return too_long();
+        }
         match humantime::parse_duration(text) {
             Ok(Duration::ZERO) => zero(),
             Ok(duration) if duration <= LONGEST => Ok(Self::After(duration)),

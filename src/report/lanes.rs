@@ -1,0 +1,139 @@
+//! Shares a timeline's spans out over a screenful of lanes, however many there are.
+//!
+//! A small run has a lane for each vertex. In a large one the vertices that decided its length keep
+//! theirs, and the rest are folded: by resource, then by type, then into one.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+
+use super::story::in_unit;
+use super::timing::Timing;
+use crate::record::Span;
+
+const UNFOLDED: usize = 40;
+/// Of each kind: blockers, steps of the critical path, and the slowest.
+const NOTABLE: usize = 8;
+const FOLDED: usize = 16;
+
+pub struct Lane {
+    pub label: String,
+    pub vertices: usize,
+    /// Indices of spans, by start.
+    pub spans: Vec<usize>,
+}
+
+/// The lanes, in the order in which their longest work began.
+pub fn lanes(timing: &Timing) -> Vec<Lane> {
+    let all = 0..timing.spans.len();
+    let mut lanes = group(timing, all.clone(), |span| span.vertex.clone());
+    if lanes.len() > UNFOLDED {
+        let is_visible = |index: &usize| timing.took_ms(&timing.spans[*index]) >= timing.end_ms / 50;
+        let notable: HashSet<_> = [
+            timing.longest(timing.blocked.keys().copied(), NOTABLE),
+            timing.longest(timing.critical_path.iter().copied().filter(is_visible), NOTABLE),
+            timing.longest(all.filter(is_visible), NOTABLE),
+        ]
+        .concat()
+        .into_iter()
+        .collect();
+        let rest: Vec<_> =
+            lanes.extract_if(.., |lane| !lane.spans.iter().any(|index| notable.contains(index))).collect();
+        lanes.extend(fold(timing, rest.into_iter().flat_map(|lane| lane.spans).collect()));
+    }
+    lanes.sort_by_cached_key(|lane| {
+        let main = lane.spans.iter().map(|index| &timing.spans[*index]).filter(|span| span.action.is_some());
+        let last_phase = timing.spans[lane.spans[lane.spans.len() - 1]].phase;
+        let start = main.filter(|span| span.phase == last_phase).map(|span| span.start_ms).min();
+        start.unwrap_or(timing.spans[lane.spans[0]].start_ms)
+    });
+    lanes
+}
+
+fn fold(timing: &Timing, spans: Vec<usize>) -> Vec<Lane> {
+    let mut lanes = group(timing, spans.iter().copied(), |span| without_keys(&span.vertex));
+    if lanes.len() > FOLDED {
+        lanes = group(timing, spans, |span| format!("{}.*", kind(&span.vertex)));
+    }
+    if lanes.len() > FOLDED {
+        lanes.sort_by_cached_key(|lane| Reverse(timing.total_ms(&lane.spans)));
+        let mut others = Lane { label: "all others".into(), vertices: 0, spans: Vec::new() };
+        for lane in lanes.drain(FOLDED - 1..) {
+            others.vertices += lane.vertices;
+            others.spans.extend(lane.spans);
+        }
+        others.spans.sort_by_key(|index| timing.spans[*index].start_ms);
+        lanes.push(others);
+    }
+    lanes
+}
+
+/// One lane for each label in each unit. A lane of one vertex has that vertex's own name.
+fn group(
+    timing: &Timing,
+    spans: impl IntoIterator<Item = usize>,
+    label: impl Fn(&Span) -> String,
+) -> Vec<Lane> {
+    let mut groups = BTreeMap::<_, Vec<usize>>::new();
+    for index in spans {
+        let span = &timing.spans[index];
+        groups.entry((label(span), span.unit.as_deref())).or_default().push(index);
+    }
+    let lane = |((label, unit), mut spans): ((String, _), Vec<usize>)| {
+        spans.sort_by_key(|index| timing.spans[*index].start_ms);
+        let vertices = spans.iter().map(|index| &timing.spans[*index].vertex).collect::<HashSet<_>>().len();
+        let label = in_unit(if vertices == 1 { &timing.spans[spans[0]].vertex } else { &label }, unit);
+        Lane { label, vertices, spans }
+    };
+    groups.into_iter().map(lane).collect()
+}
+
+/// An address with `[*]` for each instance key.
+fn without_keys(address: &str) -> String {
+    let (mut bare, mut in_key, mut in_quotes) = (String::new(), false, false);
+    let mut letters = address.chars();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' if in_quotes => drop(letters.next()),
+            '"' if in_key => in_quotes = !in_quotes,
+            ']' if in_key && !in_quotes => in_key = false,
+            _ if in_key => {}
+            '[' => {
+                in_key = true;
+                bare.push_str("[*]");
+            }
+            _ => bare.push(letter),
+        }
+    }
+    bare
+}
+
+/// The type of a resource, such as `aws_instance` or `data.aws_ami`, or `provider`.
+pub fn kind(address: &str) -> String {
+    let bare = without_keys(address).replace("[*]", "");
+    let parts: Vec<_> = bare.split('.').collect();
+    let mut parts = parts.as_slice();
+    while let ["module", _, rest @ ..] = parts {
+        parts = rest;
+    }
+    match parts {
+        [mode @ ("data" | "ephemeral"), name, ..] => format!("{mode}.{name}"),
+        [name, ..] => (*name).to_owned(),
+        [] => "module".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_hide_nothing_of_an_address() {
+        for (address, bare, expected) in [
+            ("aws_instance.web[3]", "aws_instance.web[*]", "aws_instance"),
+            (r#"module.a["x.\"]y"].data.http.b["["]"#, "module.a[*].data.http.b[*]", "data.http"),
+            (r#"provider["registry.terraform.io/hashicorp/aws"].east"#, "provider[*].east", "provider"),
+        ] {
+            assert_eq!((without_keys(address).as_str(), kind(address).as_str()), (bare, expected));
+        }
+    }
+}
