@@ -3,10 +3,22 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::report::Format;
 use crate::settings::Flags;
+
+const RUN: &str = "A run id, or the start of one [default: the newest run started in this directory]";
+
+const AFTER_HELP: &str = "\
+Examples:
+  tfwatch -- terraform apply
+  tfwatch --stall 5m --report run.json -- terragrunt run --all plan
+  tfwatch start -- tofu apply
+  tfwatch explain terraform.log
+
+Exit codes: the command's own; 124 after a stall or --timeout; 130 or 143 when you stopped it; \
+125 for tfwatch's own error; 126 or 127 for a command that cannot run.";
 
 /// Supervises Terraform, OpenTofu and Terragrunt: ends a hung run with one interrupt, and says why.
 #[derive(Debug, Parser)]
@@ -14,7 +26,11 @@ use crate::settings::Flags;
     version,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
-    arg_required_else_help = true
+    arg_required_else_help = true,
+    override_usage = "tfwatch [OPTIONS] -- <COMMAND>...\n       tfwatch <SUBCOMMAND>",
+    subcommand_value_name = "SUBCOMMAND",
+    subcommand_help_heading = "Subcommands",
+    after_help = AFTER_HELP
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -47,16 +63,21 @@ pub enum Action {
     Start(RunArgs),
     /// Show live and recent runs: what is in flight, for how long, and the time left
     Status {
+        /// Only this run
         run: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Show a run's recent output, then its live terminal; Ctrl-] detaches
-    Attach { run: Option<String> },
+    Attach {
+        #[arg(help = RUN)]
+        run: Option<String>,
+    },
     /// Give a live run more time
     #[command(allow_missing_positional = true)]
     Extend {
+        #[arg(help = RUN)]
         run: Option<String>,
         /// A duration such as 30m, or "never"
         #[arg(value_name = "DURATION|never")]
@@ -64,6 +85,7 @@ pub enum Action {
     },
     /// Interrupt a live run, once
     Stop {
+        #[arg(help = RUN)]
         run: Option<String>,
         /// Take the next forced step: end the providers; given again, kill Terraform
         #[arg(long)]
@@ -71,7 +93,9 @@ pub enum Action {
     },
     /// Print a run's record, safe to share
     Report {
+        #[arg(help = RUN)]
         run: Option<String>,
+        /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
         /// Ask your aws CLI for open AWS Health events in the blocker's service and region
@@ -80,8 +104,10 @@ pub enum Action {
     },
     /// Diagnose a saved TF_LOG file or excerpt
     Explain {
+        /// The log, or - for stdin
         #[arg(value_name = "FILE|-")]
         file: PathBuf,
+        /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
@@ -94,10 +120,44 @@ pub enum Action {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
-    /// The main process of a started service
+    /// Supervise a command as the main process of your own systemd unit
+    Service {
+        #[arg(long, hide = true)]
+        run_id: Option<String>,
+        #[command(flatten)]
+        run: RunArgs,
+    },
     #[command(hide = true)]
-    Service { run: String },
+    TakeHandover { file: PathBuf },
     /// A unit's ExecStopPost: interrupt what survives of its run, once, and wait
     #[command(hide = true)]
     ServiceStopped,
+}
+
+/// One page: the main command, then a section for each subcommand.
+pub fn man_page() -> std::io::Result<Vec<u8>> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let mut page = Vec::new();
+    let man = clap_mangen::Man::new(command.clone());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    for subcommand in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+        let man = clap_mangen::Man::new(subcommand.clone());
+        let mut section = Vec::new();
+        man.render_synopsis_section(&mut section)?;
+        man.render_description_section(&mut section)?;
+        man.render_options_section(&mut section)?;
+        let section =
+            String::from_utf8_lossy(&section).replace(".SH DESCRIPTION", ".PP").replace(".SH OPTIONS\n", "");
+        page.extend(
+            section
+                .replace(".SH SYNOPSIS", &format!(".SH TFWATCH {}", subcommand.get_name().to_uppercase()))
+                .bytes(),
+        );
+    }
+    man.render_extra_section(&mut page)?;
+    Ok(page)
 }

@@ -1,0 +1,5 @@
+//! Terraform's `TF_LOG*` variables: the trace that tfwatch needs, and the log that the user asked for.
+
+pub mod copy;
+pub mod levels;
+pub mod spill;

@@ -1,0 +1,131 @@
+//! Keeps a trace off the user's screen. A Terraform that cannot open `TF_LOG_PATH` (below
+//! `sudo -E`, say) says so and then logs everything, secrets included, to stderr.
+
+use bstr::ByteSlice;
+use memchr::memmem;
+
+use super::copy::record_head;
+
+const ANNOUNCEMENT: &str = "Error opening log file: open ";
+
+/// How Terraform's own messages begin. Such a line ends a log record that spans lines.
+const MESSAGE_STARTS: [&str; 12] = [
+    "\x1b[",
+    "╷",
+    "Error: ",
+    "Warning: ",
+    "Terraform ",
+    "OpenTofu ",
+    "Plan: ",
+    "No changes.",
+    "Apply complete!",
+    "Destroy complete!",
+    "Do you ",
+    "Interrupt received",
+];
+
+pub struct SpillFilter {
+    announcement: memmem::Finder<'static>,
+    state: State,
+    /// The start of a log line that has not ended yet.
+    held: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Clean,
+    BetweenRecords,
+    InRecord,
+}
+
+impl SpillFilter {
+    /// `directory` holds the traces: a user's own unwritable log is none of tfwatch's business.
+    pub fn new(directory: &str) -> Self {
+        let announcement = memmem::Finder::new(&format!("{ANNOUNCEMENT}{directory}")).into_owned();
+        Self { announcement, state: State::Clean, held: Vec::new() }
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        self.state != State::Clean
+    }
+
+    /// Appends to `shown` what may be shown of `bytes`.
+    pub fn pass(&mut self, mut bytes: &[u8], shown: &mut Vec<u8>) {
+        if self.state == State::Clean {
+            let start = self.announcement.find(bytes);
+            let (before, rest) = bytes.split_at(start.unwrap_or(bytes.len()));
+            shown.extend_from_slice(before);
+            if start.is_none() {
+                return;
+            }
+            (bytes, self.state) = (rest, State::BetweenRecords);
+        }
+        let mut text = std::mem::take(&mut self.held);
+        text.extend_from_slice(bytes);
+        for line in text.lines_with_terminator() {
+            let may_begin_record = line[0].is_ascii_digit() || line.starts_with(b"{\"@");
+            if !line.ends_with(b"\n") && may_begin_record && line.len() < 64 {
+                self.held = line.to_vec();
+            } else if is_log_record(line) || line.contains_str(ANNOUNCEMENT) {
+                self.state = State::InRecord;
+            } else if self.state == State::BetweenRecords || is_message(line) {
+                self.state = State::BetweenRecords;
+                shown.extend_from_slice(line);
+            }
+        }
+    }
+}
+
+/// A wrapper such as Terragrunt may put words of its own before the record.
+fn is_log_record(line: &[u8]) -> bool {
+    let is_ui_json = line.contains_str(".ui\"");
+    let has_level = ["Z [", "0 ["].iter().any(|end| {
+        line.find_iter(end).any(|at| {
+            ["TRACE]", "DEBUG]", "INFO] ", "WARN] ", "ERROR]"]
+                .iter()
+                .any(|level| line[at + 3..].starts_with_str(level))
+        })
+    });
+    (record_head(line).is_some() && !is_ui_json) || has_level
+}
+
+fn is_message(line: &[u8]) -> bool {
+    let is_progress = || {
+        ["ing...", "ing... [", " complete after ", "Refreshing state...", "-exec): "]
+            .iter()
+            .any(|it| line.contains_str(it))
+    };
+    line.contains_str(".ui\"")
+        || MESSAGE_STARTS.iter().any(|start| line.starts_with_str(start))
+        || (line[0].is_ascii_alphabetic() && is_progress())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SPILL: &str = "2027-01-02T00:18:31.382Z [DEBUG] provider.x: Request:\nPOST / HTTP/1.1\n\
+        Authorization: secret\n\n{\"password\": \"secret\"}\na.b: Creating...\n\
+        2027-01-02T00:18:31.384-0800 [TRACE] secret\n\x1b[1mApply complete!\n\nOutputs:\n";
+
+    #[test]
+    fn records_are_dropped_and_messages_kept_however_the_bytes_are_split() {
+        for record_start in [0, SPILL.rfind("2027").unwrap()] {
+            for split in record_start..record_start + 40 {
+                let (mut filter, mut shown) = (SpillFilter::new("/runs/1"), Vec::new());
+                filter.pass(b"hello\nError opening log file: open /runs/1/trace.log: denied\n", &mut shown);
+                filter.pass(&SPILL.as_bytes()[..split], &mut shown);
+                filter.pass(&SPILL.as_bytes()[split..], &mut shown);
+                assert_eq!(shown.as_bstr(), "hello\na.b: Creating...\n\x1b[1mApply complete!\n\nOutputs:\n");
+            }
+        }
+    }
+
+    #[test]
+    fn a_users_own_log_is_left_alone() {
+        let text = format!("Error opening log file: open /theirs.log: denied\n{SPILL}");
+        let (mut filter, mut shown) = (SpillFilter::new("/runs/1"), Vec::new());
+        filter.pass(text.as_bytes(), &mut shown);
+        assert_eq!(shown.as_bstr(), text);
+    }
+}

@@ -1,0 +1,256 @@
+//! The supervisor: the process that does a run's I/O. One task owns the run; sockets, signals and
+//! file events reach it as messages, and it looks at the run after each and on a tick.
+
+mod alarm;
+mod capped;
+mod clock;
+mod console;
+mod ending;
+mod keyboard;
+mod links;
+mod pump;
+mod recorder;
+mod requests;
+mod sight;
+mod stop;
+mod stopping;
+mod traces;
+mod watching;
+
+use std::fs::File;
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::signal::SigSet;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{self, Receiver, Sender};
+
+use crate::client::Terminal;
+use crate::launch::Launch;
+use crate::linux::{self, Identity, Scanner, Tree};
+use crate::pipeline::{Moment, Watch};
+use crate::record::Reason;
+use crate::record::store::Store;
+use crate::run_directory::RunDirectory;
+use crate::settings::Settings;
+use alarm::Alarm;
+use clock::Clock;
+use console::Console;
+use keyboard::Keyboard;
+use links::{Event, Links};
+use recorder::Recorder;
+use sight::Sight;
+use stopping::Stopping;
+use traces::Traces;
+use watching::Pace;
+
+pub use stop::Ledger;
+
+/// Where the client that launched the run is.
+enum Owner {
+    /// At this terminal, which is restored if the client is killed.
+    AtTerminal(Box<Terminal>),
+    Present,
+    /// Its terminal has closed; the run no longer ends with it.
+    Detached,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum CommandState {
+    Running,
+    /// By Ctrl-Z.
+    Suspended,
+    Exited(u8),
+}
+
+struct Supervisor {
+    settings: Settings,
+    quiet: bool,
+    keep_logs: bool,
+    directory: RunDirectory,
+    store: Store,
+    live: File,
+    command: Identity,
+    state: CommandState,
+    owner: Owner,
+    /// A supervisor or the keeper has died, so the record cannot be whole.
+    is_lost: bool,
+    keeper_has_died: bool,
+    /// When the supervisor itself was last signalled.
+    signalled_at: Option<Moment>,
+    clock: Clock,
+    pace: Pace,
+    inbox: Receiver<Event>,
+    links: Links,
+    console: Console,
+    keyboard: Option<Keyboard>,
+    traces: Traces,
+    alarm: Alarm,
+    scanner: Scanner,
+    tree: Tree,
+    sight: Sight,
+    recorder: Recorder,
+    ledger: Ledger,
+    stopping: Option<Stopping>,
+}
+
+/// The body of the supervisor's process. `replaces_another` if an earlier one has died.
+pub fn run(launch: &mut Launch, command: Identity, keeper: UnixStream, replaces_another: bool) -> ! {
+    let keeper_pid = nix::unistd::getppid().as_raw();
+    // Out of the command's session, job control does not apply to its looks at the terminal.
+    let _ = nix::unistd::setsid();
+    linux::name_process(c"tfw-supervisor");
+    let supervise = || -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let pumps = runtime.block_on(async {
+            let mut supervisor = Supervisor::new(launch, command, keeper, keeper_pid)?;
+            if replaces_another {
+                supervisor.take_over();
+            }
+            supervisor.watch_to_the_end().await;
+            anyhow::Ok(supervisor.end().await)
+        })?;
+        drop(runtime);
+        // Background children may still be writing, as they would without tfwatch.
+        pumps.into_iter().for_each(|pump| drop(pump.join()));
+        Ok(())
+    };
+    let result = catch_unwind(AssertUnwindSafe(supervise));
+    tracing::debug!(?result, "the supervisor has ended");
+    std::process::exit(i32::from(!matches!(result, Ok(Ok(())))))
+}
+
+impl Supervisor {
+    fn new(launch: &mut Launch, command: Identity, keeper: UnixStream, keeper_pid: i32) -> Result<Self> {
+        let (events, inbox) = mpsc::channel(64);
+        survive_signals(&events)?;
+        let words: Vec<String> =
+            launch.args.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let directory = launch.run.directory.clone();
+        let mut user_logs = std::mem::take(&mut launch.user_logs);
+        user_logs.stderr = launch.streams.stderr();
+        Ok(Self {
+            settings: launch.settings.clone(),
+            quiet: launch.args.quiet,
+            keep_logs: launch.args.keep_logs,
+            store: launch.run.store.clone(),
+            live: launch.run.live.try_clone()?,
+            command,
+            state: CommandState::Running,
+            owner: launch
+                .streams
+                .terminal
+                .take()
+                .map_or(Owner::Present, |terminal| Owner::AtTerminal(terminal.into())),
+            is_lost: false,
+            keeper_has_died: false,
+            signalled_at: None,
+            clock: Clock::start(),
+            pace: Pace::new(&launch.settings),
+            inbox,
+            links: Links::open(
+                events.clone(),
+                keeper,
+                launch.client.try_clone()?,
+                launch.run.control.take(),
+            )?,
+            console: Console::open(launch)?,
+            keyboard: launch.streams.pty.take().map(Keyboard::new).transpose()?,
+            traces: Traces::new(directory.clone(), user_logs, launch.args.keep_logs),
+            alarm: Alarm::new(directory.0.clone(), events),
+            scanner: Scanner::new(keeper_pid),
+            tree: Tree::default(),
+            sight: Sight::new(Watch::new(launch.settings.clone(), &words, &launch.run.id)),
+            recorder: Recorder::new(launch, &words),
+            ledger: Ledger::open(launch.run.ledger.try_clone()?)?,
+            stopping: None,
+            directory,
+        })
+    }
+
+    /// Carries on for a supervisor that died. What that one knew is gone, so this one only relays,
+    /// and stops the run if asked; a service, which nobody may be watching, is stopped at once.
+    fn take_over(&mut self) {
+        self.is_lost = true;
+        self.sight.lose("its supervisor died");
+        self.traces.copy_only_what_is_new();
+        let now = self.clock.now();
+        if let Some(reason) =
+            self.ledger.reason().or(self.recorder.record.service.as_ref().map(|_| Reason::Killed))
+        {
+            self.request_stop(reason, now);
+        }
+    }
+
+    async fn watch_to_the_end(&mut self) {
+        loop {
+            let now = self.clock.now();
+            self.read(now);
+            let is_over = if self.stopping.is_some() { self.advance_stop(now) } else { self.watch(now) };
+            self.tell_failures();
+            if is_over {
+                return;
+            }
+            let event = tokio::time::timeout(self.pause(now), self.inbox.recv()).await;
+            if let Ok(Some(event)) = event {
+                let now = self.clock.now();
+                self.on_event(event, now);
+            }
+        }
+    }
+
+    /// Feeds the pipeline all that the run has written.
+    fn read(&mut self, now: Moment) {
+        if self.traces.read(&mut self.sight, now) {
+            self.pace.trace_grew_at = now;
+        }
+        self.alarm.set(now.since(self.pace.trace_grew_at) > Duration::from_secs(1));
+        for output in self.console.take_output(&self.links) {
+            self.sight.with(|watch| watch.read_output(output.stream, &output.bytes, now));
+            self.keyboard
+                .iter_mut()
+                .filter(|_| output.on_terminal)
+                .for_each(|it| it.note_output(&output.bytes));
+        }
+        self.keyboard.iter_mut().for_each(Keyboard::flush);
+        if self.keeper_has_died && !self.command.is_alive() && self.exit_code().is_none() {
+            self.state = CommandState::Exited(crate::OWN_ERROR);
+        }
+    }
+
+    fn exit_code(&self) -> Option<u8> {
+        if let CommandState::Exited(code) = self.state { Some(code) } else { None }
+    }
+
+    fn say(&mut self, notice: &str) {
+        self.console.say(notice, &self.links);
+    }
+
+    fn tell_failures(&mut self) {
+        if self.console.has_seen_spill() {
+            self.sight.lose("Terraform cannot open its trace");
+        }
+        if let Some(notice) = self.sight.take_notice() {
+            self.say(&notice);
+            self.recorder.note(&format!("tfwatch {notice}."));
+        }
+        self.recorder.reap_hooks();
+        for failure in std::mem::take(&mut self.recorder.failures) {
+            self.say(&failure);
+        }
+    }
+}
+
+/// Handles the signals that would end this process. Unlike a blocked or an ignored signal, a
+/// handler is not passed on to hooks.
+fn survive_signals(events: &Sender<Event>) -> Result<()> {
+    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGXFSZ] {
+        let (mut received, events) = (signal(SignalKind::from_raw(number))?, events.clone());
+        tokio::spawn(async move {
+            while received.recv().await.is_some() && events.send(Event::Signalled).await.is_ok() {}
+        });
+    }
+    Ok(SigSet::empty().thread_set_mask()?)
+}

@@ -1,0 +1,197 @@
+//! Moves one flow of the command's output to where it would have gone. It has a thread of its
+//! own, because a write to the user's stream may block for as long as its reader likes.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::logging::spill::SpillFilter;
+
+const CHUNK: usize = 256 << 10;
+
+/// How much a reader may fall behind once the run is stopping, before output is dropped.
+const LONGEST_BACKLOG: usize = 8 << 20;
+
+/// The most that the supervisor looks at in one tick. Beyond it output is bulk, and only passed on.
+const MOST_UNSEEN: usize = 1 << 20;
+
+pub struct Pump {
+    flow: Arc<Flow>,
+    wake: UnixStream,
+    thread: JoinHandle<()>,
+}
+
+struct Flow {
+    source: File,
+    state: Mutex<State>,
+}
+
+struct State {
+    buffer: Box<[u8]>,
+    filter: SpillFilter,
+    backlog: Vec<u8>,
+    unseen: Vec<u8>,
+    at_line_start: bool,
+    source_is_open: bool,
+    /// Bytes ever put in the backlog, and ever delivered or discarded.
+    queued: u64,
+    delivered: u64,
+    writing_since: Option<Instant>,
+}
+
+impl Pump {
+    pub fn start(source: File, destination: Option<File>, filter: SpillFilter) -> io::Result<Self> {
+        let state = State {
+            buffer: vec![0; CHUNK].into(),
+            filter,
+            backlog: Vec::new(),
+            unseen: Vec::new(),
+            at_line_start: true,
+            source_is_open: true,
+            queued: 0,
+            delivered: 0,
+            writing_since: None,
+        };
+        let flow = Arc::new(Flow { source, state: Mutex::new(state) });
+        let (wake, woken) = UnixStream::pair()?;
+        wake.set_nonblocking(true)?;
+        let moving = flow.clone();
+        let thread = thread::Builder::new().spawn(move || moving.run(destination, woken))?;
+        Ok(Self { flow, wake, thread })
+    }
+
+    /// Takes what the command has written so far, whatever the reader is doing. Returns a mark
+    /// for [`Self::has_delivered`].
+    pub fn drain(&self) -> u64 {
+        self.interject(&[], false)
+    }
+
+    /// Puts tfwatch's own bytes after what the command has written so far.
+    pub fn interject(&self, bytes: &[u8], on_new_line: bool) -> u64 {
+        let mut state = self.flow.state();
+        let start = state.queued;
+        let mut budget = 4 * CHUNK;
+        while let Some(count @ 1..) = Some(state.read(&self.flow.source)).filter(|_| budget > 0) {
+            budget = budget.saturating_sub(count);
+        }
+        if on_new_line && !state.at_line_start {
+            state.queue(b"\n");
+        }
+        state.queue(bytes);
+        if state.queued > start {
+            let _ = (&self.wake).write(&[0]);
+        }
+        state.queued
+    }
+
+    pub fn has_delivered(&self, mark: u64) -> bool {
+        self.flow.state().delivered >= mark
+    }
+
+    /// The output since the last call.
+    pub fn take_unseen(&self) -> Vec<u8> {
+        std::mem::take(&mut self.flow.state().unseen)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.flow.state().writing_since.is_some_and(|since| since.elapsed() > Duration::from_millis(100))
+    }
+
+    pub fn has_seen_spill(&self) -> bool {
+        self.flow.state().filter.has_spilled()
+    }
+
+    /// Lets the pump end when its last writer has gone, which a background child may put off.
+    pub fn release(self) -> JoinHandle<()> {
+        self.thread
+    }
+}
+
+impl Flow {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run(&self, mut destination: Option<File>, woken: UnixStream) {
+        let mut woken = Some(woken);
+        let mut bytes = Vec::new();
+        loop {
+            let mut state = self.state();
+            state.delivered += bytes.len() as u64;
+            bytes.clear();
+            let has_read = state.backlog.is_empty() && state.read(&self.source) > 0;
+            std::mem::swap(&mut bytes, &mut state.backlog);
+            state.writing_since = (!bytes.is_empty()).then(Instant::now);
+            let source = state.source_is_open.then_some(&self.source);
+            drop(state);
+            if has_read || !bytes.is_empty() {
+                // A reader that has gone costs only the output: Terraform must never get SIGPIPE.
+                destination = destination.filter(|file| deliver(file, &bytes).is_ok());
+                continue;
+            }
+            let watched = woken.as_ref().map(AsFd::as_fd).into_iter().chain(source.map(AsFd::as_fd));
+            let mut watched: Vec<_> = watched.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+            if watched.is_empty() {
+                return;
+            }
+            let _ = poll(&mut watched, PollTimeout::NONE);
+            if watched[0].any() == Some(true) {
+                woken = woken.filter(|mut socket| socket.read(&mut [0; 64]).is_ok_and(|count| count > 0));
+            }
+        }
+    }
+}
+
+impl State {
+    /// Reads once from the source into the backlog, and returns how much it got.
+    fn read(&mut self, mut source: &File) -> usize {
+        let count = match source.read(&mut self.buffer) {
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return 0,
+            result => result.unwrap_or(0),
+        };
+        self.source_is_open = count > 0;
+        let start = self.backlog.len();
+        self.filter.pass(&self.buffer[..count], &mut self.backlog);
+        if self.unseen.len() < MOST_UNSEEN {
+            self.unseen.extend_from_slice(&self.backlog[start..]);
+        }
+        if start > LONGEST_BACKLOG {
+            self.backlog.truncate(start);
+        }
+        self.count_from(start);
+        count
+    }
+
+    fn queue(&mut self, bytes: &[u8]) {
+        self.backlog.extend_from_slice(bytes);
+        self.count_from(self.backlog.len() - bytes.len());
+    }
+
+    fn count_from(&mut self, start: usize) {
+        let added = &self.backlog[start..];
+        self.queued += added.len() as u64;
+        if !added.is_empty() {
+            self.at_line_start = added.ends_with(b"\n") || added.ends_with(b"\n\x1b[0m");
+        }
+    }
+}
+
+/// `write_all`, also for a stream that someone has made non-blocking.
+fn deliver(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match file.write(bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                let _ = poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

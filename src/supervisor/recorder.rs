@@ -1,0 +1,192 @@
+//! Keeps the run's record up to date on disk, and hands it to hooks. No failure here ends the run.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+use jiff::Timestamp;
+
+use super::sight::Sight;
+use crate::launch::Launch;
+use crate::pipeline::Moment;
+use crate::record::store::{self, Store};
+use crate::record::{ErroredState, FORMAT, Outcome, Record, redact};
+use crate::run_directory::RunDirectory;
+use crate::{hooks, report, shim};
+
+const SOONEST_REFRESH: Duration = Duration::from_secs(1);
+const LATEST_REFRESH: Duration = Duration::from_secs(10);
+
+pub struct Recorder {
+    pub record: Record,
+    /// Where Terraform has worked, and may have left `errored.tfstate`.
+    pub directories: BTreeSet<PathBuf>,
+    /// What has gone wrong here, for the user to be told.
+    pub failures: Vec<String>,
+    store: Store,
+    report_file: Option<PathBuf>,
+    report_stream: Option<File>,
+    has_failed_to_save: bool,
+    next_refresh: Moment,
+    saved: Option<(Moment, Record)>,
+    hooks: Vec<JoinHandle<Result<(), String>>>,
+}
+
+impl Recorder {
+    pub fn new(launch: &mut Launch, words: &[String]) -> Self {
+        let record = Record {
+            format: FORMAT,
+            id: launch.run.id.clone(),
+            command: redact::command(words),
+            directory: std::env::current_dir().ok().map(|here| here.to_string_lossy().into()),
+            started_at: Some(launch.started_at),
+            service: launch.service.clone(),
+            supervisor_pid: Some(std::process::id() as i32),
+            ..Record::default()
+        };
+        Self {
+            record,
+            directories: [shim::working_directory(&launch.args.command)].into(),
+            failures: Vec::new(),
+            store: launch.run.store.clone(),
+            report_file: launch.args.report.clone(),
+            report_stream: launch.report_stream.take(),
+            has_failed_to_save: false,
+            next_refresh: Moment::default(),
+            saved: None,
+            hooks: Vec::new(),
+        }
+    }
+
+    pub fn diagnose(&mut self, sight: &mut Sight, now: Moment) {
+        sight.with(|watch| watch.diagnose(&mut self.record, now, Timestamp::now()));
+    }
+
+    pub fn note(&mut self, note: &str) {
+        if !self.record.notes.iter().any(|known| known == note) {
+            self.record.notes.push(note.to_owned());
+        }
+    }
+
+    pub fn refresh_soon(&mut self) {
+        (self.next_refresh, self.saved) = (Moment::default(), None);
+    }
+
+    /// Saves what is in flight if that has changed, and returns its headline if so. A large graph
+    /// is looked at less often, so that this stays a thousandth of a core.
+    pub fn refresh(&mut self, sight: &mut Sight, time_left: Option<Duration>, now: Moment) -> Option<String> {
+        if now < self.next_refresh {
+            return None;
+        }
+        let start = Instant::now();
+        self.diagnose(sight, now);
+        self.record.seconds_left = time_left.map(|left| left.as_secs());
+        let is_current = self.saved.as_ref().is_some_and(|(at, saved)| {
+            let foreseen = saved.seconds_left.map(|left| left.saturating_sub(now.since(*at).as_secs()));
+            let is_on_time = foreseen
+                .zip(self.record.seconds_left)
+                .map_or(foreseen == self.record.seconds_left, |(a, b)| a.abs_diff(b) < 3);
+            let in_flight = |record: &Record| {
+                record.blockers.iter().map(|it| (it.vertex.clone(), it.cause, it.busy)).collect::<Vec<_>>()
+            };
+            now.since(*at) < LATEST_REFRESH && is_on_time && in_flight(saved) == in_flight(&self.record)
+        });
+        self.next_refresh = Moment(now.0 + (start.elapsed() * 1000).clamp(SOONEST_REFRESH, LATEST_REFRESH));
+        if is_current {
+            return None;
+        }
+        self.save();
+        self.saved = Some((now, self.record.clone()));
+        Some(report::headline(&self.record))
+    }
+
+    pub fn write_report(&mut self) {
+        let written = self.report_file.iter().map(|path| store::write_to(path, &self.record));
+        self.failures.extend(written.filter_map(Result::err).map(|error| format!("{error:#}")));
+    }
+
+    /// Comes last, so that on `/dev/stdout` it follows the command's output.
+    pub fn stream_report(&mut self) {
+        if let Some(mut stream) = self.report_stream.take() {
+            let _ = stream.write_all(report::render(&self.record, report::Format::Json).as_bytes());
+        }
+    }
+
+    pub fn save(&mut self) {
+        if let Err(error) = self.store.save(&self.record)
+            && !std::mem::replace(&mut self.has_failed_to_save, true)
+        {
+            self.failures.push(format!("{error:#}"));
+        }
+    }
+
+    /// The stored record says `running` until the run has ended; the report file and the hook are
+    /// told the outcome now.
+    pub fn save_before_interrupt(&mut self, outcome: Outcome, hook: &[String]) {
+        self.record.seconds_left = None;
+        self.save();
+        self.record.outcome = outcome;
+        self.write_report();
+        self.run_hook(hook);
+        self.record.outcome = Outcome::Running;
+    }
+
+    pub fn forget(&self) {
+        self.store.forget(&self.record.id);
+    }
+
+    pub fn find_errored_state(&mut self, sight: &mut Sight) {
+        // File times are coarser than the clock.
+        let started = self
+            .record
+            .started_at
+            .and_then(|at| SystemTime::try_from(at).ok()?.checked_sub(Duration::from_millis(20)));
+        for directory in &self.directories {
+            let file = directory.join("errored.tfstate");
+            let is_known = self.record.errored_state.iter().any(|known| *known.file == file);
+            if !is_known
+                && fs::metadata(&file).and_then(|found| found.modified()).is_ok_and(|at| Some(at) >= started)
+            {
+                let command = sight.with(|watch| watch.state_push_command(&directory.to_string_lossy()));
+                let command = command.unwrap_or_else(|| "terraform state push errored.tfstate".into());
+                self.record.errored_state.push(ErroredState { file: file.to_string_lossy().into(), command });
+            }
+        }
+    }
+
+    /// Empties the run's directory of all but the logs that are to be kept.
+    pub fn keep_logs(&mut self, directory: &RunDirectory, traces: bool, output: bool) {
+        let mut kept = directory.traces().ok().filter(|_| traces).unwrap_or_default();
+        kept.sort();
+        kept.extend(output.then(|| directory.output()));
+        kept.retain(|log| fs::symlink_metadata(log).is_ok_and(|file| file.is_file() && file.len() > 0));
+        for entry in fs::read_dir(&directory.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| !kept.contains(&entry.path()))
+        {
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+        let _ = fs::remove_dir(&directory.0);
+        self.record.logs = kept;
+    }
+
+    /// Starts a hook, if there is one, without waiting for it.
+    pub fn run_hook(&mut self, argv: &[String]) {
+        if !argv.is_empty() {
+            let (argv, record) = (argv.to_vec(), self.record.clone());
+            self.hooks.extend(thread::Builder::new().spawn(move || hooks::run(&argv, &record)));
+        }
+    }
+
+    /// Gathers the hooks that have ended, and tells whether all have.
+    pub fn reap_hooks(&mut self) -> bool {
+        let ended = self.hooks.extract_if(.., |hook| hook.is_finished());
+        self.failures.extend(ended.filter_map(|hook| hook.join().ok()?.err()));
+        self.hooks.is_empty()
+    }
+}

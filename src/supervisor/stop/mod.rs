@@ -1,0 +1,164 @@
+//! Stops a run: holds its wrappers, takes the steps that the plan decides, and ends what is left.
+
+mod ledger;
+mod plan;
+mod wrappers;
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rustc_hash::FxHashMap;
+
+use super::sight::Sight;
+use super::traces::Traces;
+use crate::linux::{Identity, Member, Tree};
+use crate::pipeline::{Exposure, Moment, Role, TraceId};
+use crate::record::Reason;
+
+pub use ledger::Ledger;
+pub use plan::{Plan, Step, Target};
+use wrappers::Wrappers;
+
+/// After Terraform has gone, leftovers get this long to end by themselves, then SIGTERM, then
+/// SIGKILL; and at last one that cannot be killed is given up on.
+const SWEEP: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(2), Duration::from_secs(5)];
+
+pub struct Stop {
+    pub reason: Reason,
+    pub plan: Plan,
+    pub wrappers: Wrappers,
+    /// What the run waited for at the last look.
+    pub targets: Vec<Target>,
+    /// How many interrupts each trace is known to show.
+    explained: FxHashMap<TraceId, usize>,
+    traces_held: FxHashMap<Identity, TraceId>,
+    sweeping_since: Option<Moment>,
+    terminated: Vec<Identity>,
+}
+
+impl Stop {
+    pub fn new(reason: Reason, plan: Plan) -> Self {
+        let (explained, traces_held) = <_>::default();
+        let (targets, terminated) = <_>::default();
+        Self {
+            reason,
+            plan,
+            wrappers: Wrappers::default(),
+            targets,
+            explained,
+            traces_held,
+            sweeping_since: None,
+            terminated,
+        }
+    }
+
+    /// Finds what the run waits for, counting first any interrupt that came from elsewhere.
+    pub fn survey(
+        &mut self,
+        tree: &Tree,
+        command: Identity,
+        traces: &Traces,
+        sight: &mut Sight,
+        ledger: &mut Ledger,
+    ) {
+        let terraforms: Vec<_> = tree.terraforms().map(|it| (it, traces.held_by(it.id))).collect();
+        self.traces_held = terraforms.iter().filter_map(|(it, trace)| Some((it.id, (*trace)?))).collect();
+        let told_in_output = terraforms.len() == 1
+            && ledger.interrupts().is_empty()
+            && sight.with(|watch| watch.interrupt_in_output()) == Some(true);
+        for (terraform, trace) in &terraforms {
+            let explained = |trace| self.explained.get(&trace).copied().unwrap_or(0);
+            let in_trace = trace.filter(|&trace| {
+                sight.with(|watch| watch.interrupts_in_trace(trace)) > Some(explained(trace))
+            });
+            // Shared evidence may be about an earlier Terraform, unless this one was there for it.
+            // Where it could be about several, none is signalled: that is never a second interrupt.
+            let was_there = terraform.process.age > Duration::from_millis(300);
+            if in_trace.is_some_and(|trace| was_there || !traces.is_shared(trace))
+                || (told_in_output && was_there)
+            {
+                ledger.count(terraform.id, Reason::External);
+            }
+        }
+
+        let target = |member: &Member, exposure| Target {
+            id: member.id,
+            name: format!("{} (pid {})", member.name(), member.id.pid),
+            exposure,
+            is_interrupted: ledger.has(member.id),
+            has_nested: tree.descendants(member.id).any(Member::is_terraform),
+        };
+        self.targets = if terraforms.is_empty() {
+            self.wrappers.freeze_needed();
+            let is_step = |it: &&Member| {
+                let is_leaf = || !tree.descendants(it.id).any(|child| child.id.may_be_signalled());
+                let is_work = || {
+                    !it.is_outer_terraform
+                        && !self.wrappers.includes(it.id)
+                        && !wrappers::is_downstream(it, tree)
+                };
+                let is_own = || !tree.ancestors(it).any(|above| ledger.has(above.id));
+                ledger.has(it.id) || (it.id.may_be_signalled() && is_leaf() && is_work() && is_own())
+            };
+            let script = tree.members.iter().filter(|it| it.id == command).chain(tree.descendants(command));
+            script.filter(is_step).map(|step| target(step, None)).collect()
+        } else {
+            let mut exposure =
+                |trace: Option<TraceId>| sight.trusting(|watch| Some(watch.exposure(trace?))).flatten();
+            terraforms
+                .iter()
+                .map(|(it, trace)| target(it, Some(exposure(*trace).unwrap_or(Exposure::Unsure))))
+                .collect()
+        };
+    }
+
+    /// Takes a step that acts on processes.
+    pub fn take(&mut self, step: &Step, tree: &Tree, ledger: &mut Ledger) {
+        let end = |member: &Member| {
+            let holds_terraform =
+                member.is_terraform() || tree.descendants(member.id).any(Member::is_terraform);
+            if !holds_terraform {
+                member.id.signal(Signal::SIGKILL);
+            }
+        };
+        match *step {
+            Step::Interrupt(id) => {
+                let reason = if self.reason == Reason::External { Reason::Stop } else { self.reason };
+                ledger.interrupt(id, reason);
+                self.traces_held
+                    .get(&id)
+                    .into_iter()
+                    .for_each(|trace| *self.explained.entry(*trace).or_default() += 1);
+            }
+            Step::EndProviders(id) => {
+                let providers = tree.descendants(id).filter(|it| it.process.role == Role::Provider);
+                providers
+                    .flat_map(|provider| [provider].into_iter().chain(tree.descendants(provider.id)))
+                    .for_each(end);
+            }
+            Step::EndAllWork(id) => tree.descendants(id).for_each(end),
+            Step::Kill(id) => id.signal(Signal::SIGKILL),
+            Step::Say(_) | Step::Note(_) => {}
+        }
+    }
+
+    /// Once nothing is waited for, ends what the run left behind. Tells whether that is done.
+    pub fn sweep(&mut self, tree: &Tree, now: Moment) -> bool {
+        if !self.targets.is_empty() {
+            self.sweeping_since = None;
+            return false;
+        }
+        let elapsed = now.since(*self.sweeping_since.get_or_insert(now));
+        self.wrappers.kill();
+        for member in &tree.members {
+            if elapsed >= SWEEP[1] {
+                member.id.signal(Signal::SIGKILL);
+            } else if elapsed >= SWEEP[0] && !self.terminated.contains(&member.id) {
+                self.terminated.push(member.id);
+                member.id.signal(Signal::SIGTERM);
+                member.id.signal(Signal::SIGCONT);
+            }
+        }
+        tree.members.is_empty() || elapsed >= SWEEP[2]
+    }
+}

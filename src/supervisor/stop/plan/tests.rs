@@ -1,0 +1,104 @@
+use super::*;
+
+const ID: Identity = Identity { pid: 7, started: 1 };
+
+fn at(seconds: u64) -> Moment {
+    Moment(Duration::from_secs(seconds))
+}
+
+fn plan(force_after: Option<u64>) -> Plan {
+    let force_after = force_after.map_or(Limit::Never, |seconds| Limit::After(at(seconds).0));
+    Plan::new(Limit::After(at(60).0), force_after, "Ctrl-\\".into(), at(0))
+}
+
+fn target(exposure: Option<Exposure>) -> Target {
+    Target { id: ID, name: "terraform".into(), exposure, is_interrupted: true, has_nested: false }
+}
+
+fn changing() -> Exposure {
+    Exposure::Changes(vec!["a.b".into()])
+}
+
+/// Ticks once a second, and returns what was done to processes, and when.
+fn actions(
+    plan: &mut Plan,
+    seconds: std::ops::Range<u64>,
+    exposure: &Exposure,
+    has_changed: bool,
+) -> Vec<(u64, Step)> {
+    let targets = [target(Some(exposure.clone()))];
+    let steps = seconds
+        .flat_map(|now| plan.next(&targets, has_changed, at(now)).into_iter().map(move |step| (now, step)));
+    steps.filter(|(_, step)| !matches!(step, Step::Say(_) | Step::Note(_))).collect()
+}
+
+#[test]
+fn what_is_ended_after_grace_depends_on_what_it_would_cost() {
+    let unlocked = Exposure::NothingUnsaved { lock_may_remain: false };
+    let locked = Exposure::NothingUnsaved { lock_may_remain: true };
+    for (exposure, has_changed, hurry, expected) in [
+        (Exposure::Reads, true, false, vec![(60, Step::EndProviders(ID))]),
+        (Exposure::Reads, true, true, vec![(1, Step::EndProviders(ID))]),
+        (Exposure::Reads, false, false, vec![(60, Step::EndProviders(ID)), (120, Step::Kill(ID))]),
+        (unlocked.clone(), false, false, vec![(60, Step::Kill(ID))]),
+        (unlocked, false, true, vec![(1, Step::Kill(ID))]),
+        (locked, false, true, vec![(10, Step::Kill(ID))]),
+        (changing(), true, true, vec![]),
+        (Exposure::StateWrite, true, true, vec![]),
+        (Exposure::Unsure, false, true, vec![]),
+    ] {
+        let mut plan = plan(None);
+        if hurry {
+            plan.hurry();
+        }
+        assert_eq!(actions(&mut plan, 0..9000, &exposure, has_changed), expected, "{exposure:?}");
+    }
+}
+
+#[test]
+fn an_unlock_after_a_long_change_gets_a_grace_of_its_own() {
+    let mut plan = plan(None);
+    assert_eq!(actions(&mut plan, 0..500, &changing(), true), []);
+    let unlocking = Exposure::NothingUnsaved { lock_may_remain: true };
+    assert_eq!(actions(&mut plan, 500..900, &unlocking, true), [(560, Step::Kill(ID))]);
+}
+
+#[test]
+fn force_after_ends_the_work_and_never_terraform() {
+    assert_eq!(actions(&mut plan(Some(90)), 0..9000, &changing(), true), [(90, Step::EndAllWork(ID))]);
+}
+
+#[test]
+fn force_goes_one_step_at_a_time_however_fast_it_is_asked_for() {
+    let mut plan = plan(None);
+    (0..5).for_each(|_| _ = plan.force(at(0)));
+    assert_eq!(actions(&mut plan, 0..2, &changing(), true), [(1, Step::EndAllWork(ID))]);
+    plan.force(at(1));
+    assert_eq!(actions(&mut plan, 2..100, &changing(), true), []);
+    plan.force(at(100));
+    let steps = plan.next(&[target(Some(changing()))], true, at(100));
+    assert!(
+        matches!(&steps[..], [Step::Note(note), Step::Kill(ID), ..] if note.contains("lock stays held")),
+        "{steps:?}"
+    );
+}
+
+#[test]
+fn a_nested_terraform_is_interrupted_first() {
+    let outer = Target { is_interrupted: false, has_nested: true, ..target(Some(changing())) };
+    let inner = Target { id: Identity { pid: 8, started: 2 }, has_nested: false, ..outer.clone() };
+    let mut plan = plan(None);
+    assert_eq!(plan.next(&[outer.clone(), inner.clone()], true, at(0)), [Step::Interrupt(inner.id)]);
+    assert_eq!(plan.next(&[Target { has_nested: false, ..outer }], true, at(5)), [Step::Interrupt(ID)]);
+}
+
+#[test]
+fn a_long_wait_is_explained_at_growing_intervals() {
+    let mut plan = plan(None);
+    let said: Vec<_> =
+        (0..600).flat_map(|now| plan.next(&[target(Some(changing()))], true, at(now))).collect();
+    assert_eq!(said.len(), 4);
+    assert!(
+        matches!(&said[0], Step::Say(text) if text.contains("waiting for terraform to finish changing a.b"))
+    );
+}

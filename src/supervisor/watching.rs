@@ -1,0 +1,186 @@
+//! The supervisor while the run is going: it samples processes, asks the watchdog, and acts on the answer.
+
+use std::time::Duration;
+
+use super::links::OWNER;
+use super::{CommandState, Owner, Supervisor};
+use crate::pipeline::{Attention, Moment, Sample, TerraformSample};
+use crate::protocol::Reply;
+use crate::record::Reason;
+use crate::report::spoken;
+use crate::settings::{Limit, Settings};
+
+/// When things are next due.
+pub struct Pace {
+    pub trace_grew_at: Moment,
+    pub timeout: Limit,
+    pub time_left: Option<Duration>,
+    /// What the client was last told of a reader on the terminal.
+    pub told_reading: bool,
+    sample_every: Duration,
+    sampled_at: Moment,
+}
+
+impl Pace {
+    pub fn new(settings: &Settings) -> Self {
+        let sample_every = match settings.window.min(settings.change_window) {
+            Limit::After(window) => (window / 5).clamp(Duration::from_millis(100), Duration::from_secs(1)),
+            Limit::Never => Duration::from_secs(1),
+        };
+        let start = Moment::default();
+        Self {
+            trace_grew_at: start,
+            timeout: settings.timeout,
+            time_left: None,
+            told_reading: false,
+            sample_every,
+            sampled_at: start,
+        }
+    }
+}
+
+impl Supervisor {
+    /// How long to sleep if nothing happens.
+    pub(super) fn pause(&self, now: Moment) -> Duration {
+        let milliseconds = match &self.stopping {
+            Some(stopping) if stopping.is_fresh(now) => 15,
+            _ if self.links.has_attached() => 15,
+            // In a pipeline the client must hear quickly that the command reads, or a secret is echoed.
+            _ if matches!(&self.owner, Owner::AtTerminal(terminal) if !terminal.is_ours_alone) => 25,
+            Some(_) => 50,
+            None if now.since(self.pace.trace_grew_at) < Duration::from_secs(1) => 100,
+            None => 200,
+        };
+        let until_due = self
+            .pace
+            .time_left
+            .map(|left| left + Duration::from_millis(1))
+            .filter(|left| left.as_millis() > 1);
+        Duration::from_millis(milliseconds).min(until_due.unwrap_or(Duration::MAX))
+    }
+
+    /// One look at a run that is not stopping. Tells whether it is over.
+    pub(super) fn watch(&mut self, now: Moment) -> bool {
+        if self.was_interrupted_from_elsewhere() {
+            self.request_stop(Reason::External, now);
+            return false;
+        }
+        // A wrapper that was killed may have left a Terraform behind, which is still the run.
+        if self
+            .exit_code()
+            .is_some_and(|code| code <= 128 || (self.sample(now) && self.tree.terraforms().next().is_none()))
+        {
+            return true;
+        }
+        let attention = self.attention();
+        let is_due =
+            self.pace.time_left.is_some_and(|left| left < Duration::from_millis(200) && !left.is_zero());
+        if is_due || now.since(self.pace.sampled_at) >= self.pace.sample_every {
+            self.sample(now);
+        }
+        let verdict = self.sight.trusting(|watch| watch.tick(attention, now)).unwrap_or_default();
+        let until_timeout = if let Limit::After(timeout) = self.pace.timeout {
+            Some(timeout.saturating_sub(now.0))
+        } else {
+            None
+        };
+        self.pace.time_left = [verdict.time_left, until_timeout].into_iter().flatten().min();
+        if let Some(headline) = self.recorder.refresh(&mut self.sight, self.pace.time_left, now)
+            && self.recorder.record.service.is_some()
+        {
+            self.links.send(OWNER, Reply::Status(headline));
+        }
+
+        if !verdict.notices.is_empty() {
+            verdict
+                .notices
+                .iter()
+                .filter(|_| !self.quiet)
+                .for_each(|notice| self.console.say(notice, &self.links));
+            self.run_hook_now(self.settings.hooks.on_warn.clone(), now);
+        }
+        if let Some(stall) = verdict.stalled {
+            self.on_stall(&stall, now);
+        } else if until_timeout == Some(Duration::ZERO) {
+            self.say(&format!("the run has reached its timeout, after {}", spoken(now.0)));
+            self.request_stop(Reason::Timeout, now);
+        }
+        false
+    }
+
+    fn on_stall(&mut self, stall: &str, now: Moment) {
+        // A trace that cannot grow looks just like a hang.
+        if !self.directory.has_room() {
+            return self.sight.lose("the disk that holds its trace is full");
+        }
+        self.say(stall);
+        if self.settings.warn_only {
+            self.run_hook_now(self.settings.hooks.on_stall.clone(), now);
+        } else {
+            self.request_stop(Reason::Stall, now);
+        }
+    }
+
+    fn run_hook_now(&mut self, argv: Vec<String>, now: Moment) {
+        if !argv.is_empty() {
+            self.recorder.diagnose(&mut self.sight, now);
+            self.recorder.run_hook(&argv);
+        }
+    }
+
+    fn was_interrupted_from_elsewhere(&mut self) -> bool {
+        let traces = &self.traces;
+        let seen = self.sight.with(|watch| {
+            watch.interrupt_in_output() || traces.ids().any(|id| watch.interrupts_in_trace(id) > 0)
+        });
+        seen == Some(true)
+    }
+
+    /// Also tells the client whether the terminal is being read.
+    pub(super) fn attention(&mut self) -> Attention {
+        let is_read = self.keyboard.as_ref().is_some_and(|keyboard| keyboard.is_being_read());
+        if std::mem::replace(&mut self.pace.told_reading, is_read) != is_read {
+            self.links.send(OWNER, Reply::Reading(is_read));
+        }
+        if self.state == CommandState::Suspended || self.console.is_blocked() {
+            Attention::Held
+        } else if !is_read {
+            Attention::NotNeeded
+        } else if matches!(self.owner, Owner::AtTerminal(_)) || self.links.has_attached() {
+            Attention::Prompt
+        } else {
+            Attention::DetachedPrompt
+        }
+    }
+
+    /// Reads the process tree and shows it to the pipeline. Tells whether that could be done.
+    pub(super) fn sample(&mut self, now: Moment) -> bool {
+        self.pace.sampled_at = now;
+        match self.scanner.scan() {
+            Ok(tree) => self.tree = tree,
+            Err(error) => {
+                self.sight.lose(&format!("its processes cannot be listed ({error})"));
+                return false;
+            }
+        }
+        // After the scan, so that every Terraform found has its trace known and read.
+        self.read(now);
+        let terraform = |member: &crate::linux::Member| TerraformSample {
+            trace: self.traces.held_by(member.id),
+            process: member.process.clone(),
+            descendants: self.tree.descendants(member.id).map(|it| it.process.clone()).collect(),
+        };
+        let others = self.tree.others().map(|it| it.process.clone()).collect();
+        let sample = Sample { terraforms: self.tree.terraforms().map(terraform).collect(), others };
+        let held: Vec<_> = sample.terraforms.iter().filter_map(|it| it.trace).collect();
+        self.sight.with(|watch| watch.observe(sample, now));
+        self.recorder.directories.extend(self.tree.terraforms().filter_map(|it| it.id.directory()));
+        if self.ledger.reason().is_none() {
+            self.traces.retire(&held);
+        }
+        if !held.is_empty() && self.directory.is_nearly_full() && !self.directory.has_room() {
+            self.sight.lose("the disk that holds its trace is full");
+        }
+        true
+    }
+}
