@@ -95,8 +95,8 @@ fn status_shows_a_live_run_until_it_is_lost() {
     store.save(&record).unwrap();
 
     let expected =
-        ["running", "aws_security_group.web: creating, stuck for 2d 2h (api_throttled", "interrupting in "];
-    assert_holds(&sandbox.stdout("tfwatch status").replace("waiting for", "stuck for"), &expected);
+        ["running", "aws_security_group.web: creating, waiting for 2d 2h (api_throttled", "interrupting in "];
+    assert_holds(&sandbox.stdout("tfwatch status"), &expected);
     assert_holds(&tfwatch::report::headline(&record), &["and 1 more", "interrupting in 5h if nothing moves"]);
     let all = status(&sandbox, "");
     assert_eq!([&all[0]["id"], &all[1]["id"]], [&run.id, &older]);

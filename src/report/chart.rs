@@ -134,14 +134,9 @@ impl Scale<'_> {
     fn row(&self, lane: &Lane) -> ChartRow {
         let mut bars = Vec::new();
         let is_folded = lane.vertices > 1;
-        // Among thousands of short bars, those of the critical path would only be speckles.
-        let class_of = |index| match self.class(index) {
-            "critical" if is_folded => "plain",
-            class => class,
-        };
         for class in ["plain", "critical", "cut", "stuck"] {
             let mut runs: Vec<(u64, u64, Vec<usize>)> = Vec::new();
-            for index in lane.spans.iter().copied().filter(|index| class_of(*index) == class) {
+            for index in lane.spans.iter().copied().filter(|index| self.class(*index) == class) {
                 let span = &self.timing.spans[index];
                 match runs
                     .last_mut()
@@ -210,11 +205,18 @@ impl Scale<'_> {
         self.timing.critical_path.windows(2).filter_map(link).collect()
     }
 
-    /// From the last sign of life in any blocker to the diagnosis.
+    /// From the last sign of life in a blocker, or the last work to finish, to the diagnosis.
     fn stall(&self) -> Option<Bar> {
         let stalled = (self.record.outcome == Outcome::Stalled).then_some(&self.record.blockers)?;
-        let start = self.millis(stalled.iter().filter_map(|blocker| blocker.since).max()?)?;
         let end = self.millis(story::diagnosed_at(self.record)?)?;
+        let spans = self
+            .timing
+            .spans
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !self.timing.blocked.contains_key(index));
+        let finished = spans.filter_map(|(_, span)| span.end_ms).filter(|finish| *finish < end);
+        let start = stalled.iter().filter_map(|blocker| self.millis(blocker.since?)).chain(finished).max()?;
         let title = format!("no progress for {}", spoken(Duration::from_millis(end.checked_sub(start)?)));
         Some(self.bar(start, end, "stall", title))
     }

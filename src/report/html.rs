@@ -9,7 +9,7 @@ use super::chart::Chart;
 use super::story::{self, Fact, Story};
 use super::timing::{Row, Table, Timing, took};
 use super::words::{count, name_of, printable, spoken, typed};
-use super::{health, lanes};
+use super::{address, health};
 use crate::record::{Action, Outcome, Record};
 
 const KINDS: usize = 8;
@@ -78,7 +78,7 @@ fn figures(record: &Record, story: &Story, timing: Option<&Timing>) -> Vec<Fact>
 fn by_kind(timing: &Timing) -> Option<Table> {
     let mut kinds = BTreeMap::<_, Vec<usize>>::new();
     for (index, span) in timing.spans.iter().enumerate() {
-        kinds.entry(lanes::kind(&span.vertex)).or_default().push(index);
+        kinds.entry(address::kind(&span.vertex)).or_default().push(index);
     }
     let mut kinds: Vec<_> =
         kinds.into_iter().map(|(kind, spans)| (timing.total_ms(&spans), kind, spans)).collect();
@@ -86,7 +86,16 @@ fn by_kind(timing: &Timing) -> Option<Table> {
     let all_ms: f64 = kinds.iter().map(|(total, ..)| *total as f64).sum();
     let row = |(total, kind, spans): &(u64, String, Vec<usize>)| Row {
         name: printable(kind),
-        work: format!("×{}", count(spans.len())),
+        work: format!(
+            "×{}",
+            count(
+                spans
+                    .iter()
+                    .map(|index| (&timing.spans[*index].vertex, &timing.spans[*index].unit))
+                    .collect::<HashSet<_>>()
+                    .len()
+            )
+        ),
         start: String::new(),
         took: took(*total),
         remark: "",

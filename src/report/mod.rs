@@ -1,5 +1,6 @@
 //! Turns a record into what people read.
 
+mod address;
 mod chart;
 mod github;
 mod health;

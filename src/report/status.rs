@@ -7,10 +7,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::story::{self, Story};
-use super::words::{between, name_of, printable, shortened, some_of, spoken, typed};
+use super::words::{between, name_of, printable, some_of, spoken, typed};
 use crate::record::store::{Listing, Store};
 use crate::record::{Blocker, Outcome, Record, disk};
 
+const COMMAND_LENGTH: usize = 36;
 const RECENT: usize = 10;
 const IN_FLIGHT: usize = 10;
 
@@ -105,12 +106,16 @@ fn table(records: &[&Record], now: Timestamp, most_in_flight: usize) -> String {
 fn cells(record: &Record, now: Timestamp) -> [String; 6] {
     let age = record.started_at.map(|start| Duration::from_secs(between(start, now).as_secs()));
     let took = if record.outcome == Outcome::Running { age } else { story::length(record) };
+    let mut command = typed(&record.command);
+    if let Some((end, _)) = command.char_indices().nth(COMMAND_LENGTH) {
+        command.replace_range(end.., "…");
+    }
     [
         printable(&record.id),
         name_of(record.outcome),
         age.map_or("-".into(), |age| format!("{} ago", spoken(age))),
         took.map_or("-".into(), spoken),
-        shortened(&typed(&record.command), 40),
+        command,
         printable(record.directory.as_deref().unwrap_or("-")),
     ]
 }

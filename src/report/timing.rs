@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use super::address::without_keys;
 use super::story::{self, in_unit};
-use super::words::{name_of, spoken};
+use super::words::{count, name_of, spoken};
 use crate::record::{Blocker, Record, Span};
 
 const SLOWEST: usize = 10;
@@ -99,23 +100,46 @@ impl<'a> Timing<'a> {
 
     /// The slowest resources and, where there is more than one step to it, the critical path.
     pub fn tables(&self) -> Vec<Table> {
-        let table = |title, indices: Vec<usize>| Table {
-            title,
-            rows: indices.into_iter().map(|index| self.row(&self.spans[index])).collect(),
+        let slowest =
+            self.longest(0..self.spans.len(), SLOWEST).into_iter().map(|index| self.row(&self.spans[index]));
+        let slowest = Table { title: "Slowest resources".into(), rows: slowest.collect() };
+        [slowest].into_iter().chain((self.critical_path.len() > 1).then(|| self.path_table())).collect()
+    }
+
+    /// A long path is mostly instances that queued for `-parallelism`, so those are told together.
+    fn path_table(&self) -> Table {
+        let is_long = self.critical_path.len() > PATH_STEPS;
+        let resource = |index: &usize| {
+            let span = &self.spans[*index];
+            (without_keys(&span.vertex), &span.unit, span.phase)
         };
-        let mut tables = vec![table("Slowest resources".into(), self.longest(0..self.spans.len(), SLOWEST))];
-        let steps = self.critical_path.len();
-        if steps > 1 {
-            let longest = self.longest(self.critical_path.iter().copied(), PATH_STEPS);
-            let shown = self.critical_path.iter().copied().filter(|index| longest.contains(index)).collect();
-            let part = if steps > PATH_STEPS {
-                format!(" (the {PATH_STEPS} longest of {steps} steps)")
-            } else {
-                String::new()
-            };
-            tables.push(table(format!("Critical path{part}"), shown));
+        let stretches = self.critical_path.chunk_by(|a, b| is_long && resource(a) == resource(b));
+        let mut stretches: Vec<_> = stretches.enumerate().collect();
+        let mut title = "Critical path".to_owned();
+        if stretches.len() > PATH_STEPS {
+            title += &format!(" (the {PATH_STEPS} longest of {} steps)", count(stretches.len()));
+            stretches.sort_by_cached_key(|(_, steps)| Reverse(self.total_ms(steps)));
+            stretches.truncate(PATH_STEPS);
+            stretches.sort_unstable();
         }
-        tables
+        let row = |(_, steps): (usize, &[usize])| {
+            let last = &self.spans[steps[steps.len() - 1]];
+            let mut row = self.row(last);
+            if steps.len() > 1 {
+                row.name = format!(
+                    "{} ×{}",
+                    in_unit(&without_keys(&last.vertex), last.unit.as_deref()),
+                    count(steps.len())
+                );
+                (row.took, row.percent) = (took(self.total_ms(steps)), self.percent(self.total_ms(steps)));
+            }
+            row
+        };
+        Table { title, rows: stretches.into_iter().map(row).collect() }
+    }
+
+    fn percent(&self, millis: u64) -> f64 {
+        millis as f64 * 100.0 / self.end_ms as f64
     }
 
     pub fn row(&self, span: &Span) -> Row {
@@ -125,7 +149,7 @@ impl<'a> Timing<'a> {
             start: took(span.start_ms),
             took: took(self.took_ms(span)),
             remark: if span.end_ms.is_none() { " (unfinished)" } else { "" },
-            percent: self.took_ms(span) as f64 * 100.0 / self.end_ms as f64,
+            percent: self.percent(self.took_ms(span)),
         }
     }
 }

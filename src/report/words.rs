@@ -94,7 +94,7 @@ pub fn shortened(text: &str, width: usize) -> String {
     if length <= width {
         return text.to_owned();
     }
-    let head = (width - 1) / 2;
+    let head = width / 4;
     text.chars().take(head).chain(['…']).chain(text.chars().skip(length + head + 1 - width)).collect()
 }
 
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn shortening_keeps_both_ends() {
-        assert_eq!(shortened("module.é.aws_instance.web[3]", 14), "module….web[3]");
+        assert_eq!(shortened("module.é.aws_instance.web[3]", 14), "mod…nce.web[3]");
         assert_eq!(shortened("short", 5), "short");
     }
 }

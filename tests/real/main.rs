@@ -6,5 +6,7 @@ mod support;
 // Providers and their faults.
 
 // Reports.
+mod aws_health;
+mod report_page;
 
 // Supervision.
