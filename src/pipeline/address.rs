@@ -1,0 +1,116 @@
+//! What a vertex's name says: its address as a user types it, and what kind of thing it is.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind<'a> {
+    /// With its type, such as `aws_instance`.
+    Resource(&'a str),
+    /// Also an ephemeral resource.
+    DataSource(&'a str),
+    /// A provider-defined action, which changes things that state does not track.
+    Action(&'a str),
+    /// With its type, such as `aws`.
+    Provider(&'a str),
+    /// Evaluated by Terraform itself: a variable, an output, an expansion.
+    Core,
+}
+
+impl<'a> Kind<'a> {
+    pub fn of(name: &'a str) -> Self {
+        let (address, suffix) = split(name);
+        let mut parts = pieces(address, b'.').peekable();
+        while parts.next_if_eq(&"module").is_some() {
+            parts.next();
+        }
+        match (parts.next().unwrap_or_default(), parts.next()) {
+            ("provider", Some(name)) => Self::Provider(name),
+            (first, _) if first.starts_with("provider[") => {
+                Self::Provider(first.trim_end_matches(['"', ']']).rsplit(['/', '"']).next().unwrap_or(first))
+            }
+            _ if matches!(suffix, "(expand)" | "(close)" | "(prepare state)") => Self::Core,
+            ("data" | "ephemeral" | "list", Some(name)) => Self::DataSource(name),
+            ("action", Some(name)) => Self::Action(name),
+            ("var" | "local" | "output" | "check" | "meta" | "provisioner" | "run", _) | (_, None) => {
+                Self::Core
+            }
+            (name, Some(_)) => Self::Resource(name),
+        }
+    }
+
+    /// The type of the provider that does this work, by the convention that names follow.
+    pub fn provider(self) -> Option<&'a str> {
+        match self {
+            Self::Resource(name) | Self::DataSource(name) | Self::Action(name) | Self::Provider(name) => {
+                name.split(['_', '-']).next().filter(|&provider| provider != "terraform")
+            }
+            Self::Core => None,
+        }
+    }
+}
+
+/// Splits `a.b["x y"] (destroy)` into the address and `(destroy)`.
+pub fn split(name: &str) -> (&str, &str) {
+    let address = pieces(name, b' ').next().unwrap_or(name);
+    (address, name[address.len()..].trim_start())
+}
+
+/// What a record calls a vertex: its address, or Terraform's own name for one that has none.
+pub fn label(name: &str) -> &str {
+    match split(name) {
+        (_, "(close)" | "(EachMode fixup)") => name,
+        (address, _) => address,
+    }
+}
+
+/// `module.m.a.b` for `module.m["x"].a.b[0]`: what all instances of a block share.
+pub fn without_keys(address: &str) -> String {
+    let parts = pieces(address, b'.').map(|part| match part.split_once('[') {
+        Some((name, _)) if name != "provider" => name,
+        _ => part,
+    });
+    parts.collect::<Vec<_>>().join(".")
+}
+
+/// Splits at a separator, except inside a quoted key.
+fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
+    let (mut quoted, mut escaped) = (false, false);
+    text.split(move |letter| {
+        let splits = !quoted && letter == char::from(separator);
+        quoted ^= letter == '"' && !escaped;
+        escaped = letter == '\\' && !escaped;
+        splits
+    })
+}
+
+/// The address that starts a line of output, and the rest: `a.b["x: y"]` and `: Creating...`.
+pub fn leading(line: &str) -> (&str, &str) {
+    let word = pieces(line, b' ').next().unwrap_or(line);
+    line.split_at(word.strip_suffix(':').unwrap_or(word).len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_names() {
+        let aws = r#"provider["registry.terraform.io/hashicorp/aws"]"#;
+        let (aliased, closing) = (format!("module.m.{aws}.east"), format!("{aws} (close)"));
+        let keyed = r#"module.m["a.b (c)"].aws_vpc.v["q\" (x)"]"#;
+        let destroyed = format!("{keyed} (destroy deposed 1a)");
+        for (name, labelled, kind) in [
+            ("aws_vpc.v[0]", "aws_vpc.v[0]", Kind::Resource("aws_vpc")),
+            (&destroyed, keyed, Kind::Resource("aws_vpc")),
+            ("aws_vpc.v (expand)", "aws_vpc.v", Kind::Core),
+            ("module.module.data.http.h", "module.module.data.http.h", Kind::DataSource("http")),
+            (&aliased, &aliased, Kind::Provider("aws")),
+            (&closing, &closing, Kind::Provider("aws")),
+            ("provider.aws", "provider.aws", Kind::Provider("aws")),
+            ("module.m (close)", "module.m (close)", Kind::Core),
+            ("module.m.output.o", "module.m.output.o", Kind::Core),
+            ("module.m", "module.m", Kind::Core),
+        ] {
+            assert_eq!((label(name), Kind::of(name)), (labelled, kind), "{name}");
+        }
+        assert_eq!(without_keys(keyed), "module.m.aws_vpc.v");
+    }
+}

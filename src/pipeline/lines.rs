@@ -1,0 +1,57 @@
+//! Cuts a stream of bytes into lines, the same wherever the reads happened to fall.
+
+/// The unfinished line of one stream.
+#[derive(Debug)]
+pub struct Lines {
+    partial: Vec<u8>,
+    limit: usize,
+    overflowed: bool,
+}
+
+impl Lines {
+    /// Only the first `limit` bytes of a line are kept.
+    pub fn new(limit: usize) -> Self {
+        Self { partial: Vec::new(), limit, overflowed: false }
+    }
+
+    /// Passes on each line that these bytes complete, without its line ending.
+    pub fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(&[u8])) {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', bytes) {
+            let line = &bytes[start..end];
+            start = end + 1;
+            if self.partial.is_empty() && line.len() <= self.limit {
+                each(without_returns(line));
+            } else {
+                self.keep(line);
+                each(without_returns(&self.partial));
+                self.partial.clear();
+                self.partial.shrink_to(64 << 10);
+            }
+        }
+        self.keep(&bytes[start..]);
+    }
+
+    pub fn unfinished(&self) -> &[u8] {
+        &self.partial
+    }
+
+    /// Whether any line so far was longer than the limit.
+    pub fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        let room = self.limit - self.partial.len();
+        self.overflowed |= bytes.len() > room;
+        self.partial.extend_from_slice(&bytes[..bytes.len().min(room)]);
+    }
+}
+
+/// A terminal below a terminal doubles the carriage return.
+fn without_returns(mut line: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r'] = line {
+        line = rest;
+    }
+    line
+}
