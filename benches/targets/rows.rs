@@ -1,0 +1,182 @@
+//! One function for each row: it sets up the work, runs it and prints its figures.
+
+use std::fs;
+
+use jiff::ToSpan;
+use tfwatch::record::Record;
+use tfwatch::record::store::{Store, write_to};
+
+use crate::figures::{beside, disk, figure, memory, time};
+use crate::measure::Cost;
+use crate::workshop::{APPLY, TRACED, Workshop, aws_log_streams, random_ids};
+
+/// What people search a trace for when a run hangs.
+const SIGNS: &str = "RequestLimitExceeded|Throttl|RequestTimeout|retrying request|http.status_code=5|\
+    Waiting for state lock|Acquiring state lock|local-exec|Still reading|Still creating|Still modifying";
+
+pub fn plan_random(shop: &Workshop, count: usize) {
+    println!("plan-random: {count} random_id resources in state");
+    shop.project(&random_ids(count));
+    shop.run(APPLY, 0);
+    terraform(shop, "terraform plan", "at most 0.7, aim 0.5", || ());
+}
+
+pub fn plan_aws(shop: &Workshop, count: usize) {
+    println!("plan-aws: {count} new AWS resources");
+    shop.project(&aws_log_streams(count));
+    // The first start reads the provider from disk.
+    shop.run("terraform validate", 0);
+    terraform(shop, "terraform plan", "at most 0.95, aim 0.8", || ());
+}
+
+pub fn apply_random(shop: &Workshop, count: usize) {
+    println!("apply-random: {count} new random_id resources");
+    apply(shop, &random_ids(count));
+}
+
+pub fn apply_aws(shop: &Workshop, count: usize) {
+    println!("apply-aws: {count} new AWS resources");
+    apply(shop, &aws_log_streams(count));
+}
+
+fn apply(shop: &Workshop, config: &str) {
+    shop.project(config);
+    shop.run("terraform validate", 0);
+    terraform(shop, APPLY, "", || drop(fs::remove_file(shop.path("terraform.tfstate"))));
+}
+
+fn terraform(shop: &Workshop, command: &str, target: &str, reset: impl Fn()) {
+    let lines = [command, &format!("tfwatch -- {command}"), &format!("{TRACED} {command}")];
+    let [bare, watched, traced] = shop.turns(shop.pairs, lines, reset);
+    time("tfwatch", &watched, "");
+    beside("bare", &watched, &bare, target);
+    beside("TF_LOG=TRACE", &watched, &traced, "aim 0.5");
+    disk("tfwatch's disk", &watched, "");
+    let shares =
+        watched.iter().zip(&traced).map(|(watched, traced)| watched.disk as f64 / traced.disk as f64);
+    figure("its disk / TF_LOG=TRACE's", "x", shares, "aim 0.25");
+    let share = |cost: &Cost| 100.0 * cost.own_cpu / (cost.all_cpu - cost.own_cpu);
+    figure("its CPU / Terraform's", "%", watched.iter().map(share), "under 1");
+    memory(&watched, "32");
+}
+
+pub fn version(shop: &Workshop) {
+    println!("version: terraform version");
+    shop.clear();
+    let [watched, bare] =
+        shop.turns(shop.pairs * 10, ["tfwatch -- terraform version", "terraform version"], || ());
+    time("tfwatch", &watched, "");
+    beside("bare", &watched, &bare, "at most 1.2");
+}
+
+fn provisioned(command: &str) -> String {
+    format!(
+        "resource \"terraform_data\" \"first\" {{\nprovisioner \"local-exec\" {{\ncommand = {command:?}\n}}\n}}\n"
+    )
+}
+
+pub fn hang(shop: &Workshop, waiting: usize, seconds: u64) {
+    println!("hang: {waiting} waiting vertices, for {seconds}s");
+    let waiters = format!("count = {waiting}\ndepends_on = [terraform_data.first]");
+    shop.project(&format!(
+        "{}resource \"terraform_data\" \"next\" {{\n{waiters}\n}}\n",
+        provisioned("sleep 86400")
+    ));
+    let (mut costs, mut loads, mut delays) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..shop.pairs {
+        let _ = fs::remove_file(shop.path("terraform.tfstate"));
+        let cost = shop.run(&format!("tfwatch --stall {seconds}s --report run.json -- {APPLY}"), 124);
+        let record = shop.read_record("run.json");
+        assert_eq!(record.blockers[0].vertex.as_deref(), Some("terraform_data.first"));
+        let (since, interrupt) = (record.blockers[0].since.unwrap(), record.interrupts[0].at);
+        delays.push((interrupt.duration_since(since).as_secs_f64() - seconds as f64) * 1000.0);
+        let quiet = since + 1.seconds()..interrupt - 1.seconds();
+        let samples: Vec<_> = cost.own_cpu_by_time.iter().filter(|(at, _)| quiet.contains(at)).collect();
+        let (first, last) = (samples[0], samples[samples.len() - 1]);
+        loads.push(100.0 * (last.1 - first.1) / last.0.duration_since(first.0).as_secs_f64());
+        costs.push(cost);
+    }
+    figure("tfwatch's CPU, of one core", "%", loads, "under 0.5");
+    figure("interrupt after its deadline", "ms", delays, "within 250");
+    memory(&costs, "32");
+}
+
+fn write_output(shop: &Workshop, megabytes: u64) {
+    shop.clear();
+    let line =
+        "      \x1b[32m+\x1b[0m\x1b[0m description = \"a line of a long plan\" -> (known after apply)\n";
+    shop.repeat("output", line.repeat(1000).as_bytes(), megabytes);
+}
+
+pub fn pipe(shop: &Workshop, megabytes: u64) {
+    println!("pipe: {megabytes} MB of output");
+    write_output(shop, megabytes);
+    let lines = ["cat output", "tfwatch -- cat output", "cat output | cat"]
+        .map(|line| format!("sh -c '{line} | cat'"));
+    let [direct, watched, relayed] = shop.turns(shop.pairs, lines.each_ref().map(String::as_str), || ());
+    time("tfwatch", &watched, "");
+    beside("cat in its place", &watched, &relayed, "at most 1.5");
+    beside("nothing between", &watched, &direct, "");
+}
+
+pub fn terminal(shop: &Workshop, megabytes: u64) {
+    println!("terminal: {megabytes} MB of output");
+    write_output(shop, megabytes);
+    // The outer script is the terminal.
+    let lines = ["tfwatch -- cat output", r#"script -qec "cat output" /dev/null"#];
+    let lines = lines.map(|line| format!("script -qec '{line}' /dev/null"));
+    let [watched, script] = shop.turns(shop.pairs, lines.each_ref().map(String::as_str), || ());
+    time("tfwatch", &watched, "");
+    beside("script", &watched, &script, "at most 1");
+}
+
+pub fn explain(shop: &Workshop, megabytes: u64) {
+    println!("explain: {megabytes} MB of trace");
+    let trace = shop.trace();
+    shop.clear();
+    shop.repeat("trace.log", trace, megabytes);
+    // With its output discarded rg stops at the first match, and with no match it exits 1.
+    let search = format!("sh -c 'rg -n \"{SIGNS}\" trace.log >found; test $? -le 1'");
+    let [explained, searched] = shop.turns(shop.pairs, ["tfwatch explain trace.log", &search], || ());
+    time("tfwatch", &explained, "");
+    beside("rg", &explained, &searched, "at most 3, aim 1");
+    memory(&explained, "64");
+}
+
+pub fn status(shop: &Workshop, records: usize, large: usize) {
+    println!("status: {records} records, one in fifty with {large} resources");
+    let (small, large) = (shop.record(100), shop.record(large));
+    shop.clear();
+    let store = Store::at(shop.path("tfwatch"));
+    for index in 0..records {
+        let record = if index % 50 == 0 { &large } else { &small };
+        store.save(&Record { id: format!("{index:08}"), ..record.clone() }).unwrap();
+    }
+    let text = format!("env XDG_STATE_HOME={:?} tfwatch status", shop.path(""));
+    let [text, json] = shop.turns(shop.pairs * 10, [&text, &format!("{text} --json")], || ());
+    time("status", &text, "50 ms");
+    time("status --json", &json, "50 ms");
+}
+
+pub fn html(shop: &Workshop, resources: usize) {
+    println!("html: {resources} resources");
+    write_to(&shop.path("run.json"), &shop.record(resources)).unwrap();
+    let [costs] = shop.turns(shop.pairs, ["tfwatch report run.json --format html"], || ());
+    time("tfwatch", &costs, "1 s");
+}
+
+pub fn endless(shop: &Workshop, megabytes: u64) {
+    println!("endless: a live trace that grows by {megabytes} MB, at up to 50 MB a second");
+    let is_providers = |line: &&[u8]| memchr::memmem::find(line, b"] provider.").is_some();
+    let lines: Vec<_> =
+        shop.trace().split_inclusive(|byte| *byte == b'\n').filter(is_providers).take(1000).collect();
+    let rounds = megabytes.div_ceil(5);
+    shop.project(&provisioned(&format!(
+        "for _ in $(seq {rounds}); do cat more >>\"$TF_LOG_PATH\"; sleep 0.1; done"
+    )));
+    shop.repeat("more", &lines.concat(), 5);
+    let reset = || drop(fs::remove_file(shop.path("terraform.tfstate")));
+    let [costs] = shop.turns(shop.pairs, [&format!("tfwatch -- {APPLY}")], reset);
+    disk("tfwatch's peak disk", &costs, "256");
+    memory(&costs, "32");
+}

@@ -1,0 +1,174 @@
+//! The scratch directory in which commands are measured, and the inputs that rows need.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tfwatch::record::{Record, Span};
+
+use crate::Options;
+use crate::measure::{Cost, measure};
+
+pub const APPLY: &str = "terraform apply -auto-approve";
+/// What a runbook has people put before a command that hangs.
+pub const TRACED: &str = "env TF_LOG=TRACE TF_LOG_PATH=../logs/trace.log";
+
+pub struct Workshop {
+    root: PathBuf,
+    pub pairs: usize,
+    /// The trace and the record of real runs.
+    recording: OnceCell<(Vec<u8>, Record)>,
+}
+
+impl Workshop {
+    pub fn new(options: &Options) -> Self {
+        let shop =
+            Self { root: options.scratch.clone(), pairs: options.pairs.into(), recording: OnceCell::new() };
+        for name in ["bin", "home", "tmp", "work"] {
+            fs::create_dir(shop.root.join(name)).unwrap();
+        }
+        symlink(&options.tfwatch, shop.root.join("bin/tfwatch")).unwrap();
+        symlink(options.tools.join("terraform/bin/terraform"), shop.root.join("bin/terraform")).unwrap();
+        let mirror = options.tools.join("providers/plugins");
+        let installation =
+            format!("provider_installation {{\nfilesystem_mirror {{\npath = {mirror:?}\n}}\n}}\n");
+        fs::write(shop.root.join("home/.terraformrc"), installation).unwrap();
+        shop
+    }
+
+    /// A path from the working directory. Everything under `../logs` counts as disk used.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join("work").join(name)
+    }
+
+    /// Empties the working directory.
+    pub fn clear(&self) {
+        self.renew("work");
+    }
+
+    fn renew(&self, name: &str) {
+        let _ = fs::remove_dir_all(self.root.join(name));
+        fs::create_dir(self.root.join(name)).unwrap();
+    }
+
+    pub fn project(&self, config: &str) {
+        self.clear();
+        fs::write(self.path("main.tf"), config).unwrap();
+        self.run("terraform init", 0);
+    }
+
+    /// Runs a command, split as by a shell but with none in between.
+    pub fn run(&self, line: &str, expected_code: i32) -> Cost {
+        self.renew("logs");
+        let words = shlex::split(line).unwrap();
+        let path = format!("{}:{}", self.root.join("bin").display(), std::env::var("PATH").unwrap());
+        // Found here, since a search in the child would need a fork of this whole process.
+        let installed = self.root.join("bin").join(&words[0]);
+        let mut command = Command::new(if installed.exists() { installed } else { words[0].clone().into() });
+        command.args(&words[1..]).current_dir(self.path("")).env_clear().env("PATH", path);
+        for (variable, name) in [("HOME", "home"), ("TMPDIR", "tmp"), ("XDG_STATE_HOME", "logs")] {
+            command.env(variable, self.root.join(name));
+        }
+        command.envs([("CHECKPOINT_DISABLE", "1"), ("AWS_EC2_METADATA_DISABLED", "true"), ("TERM", "xterm")]);
+        measure(&mut command, expected_code, &self.root.join("logs"))
+    }
+
+    /// Runs each command once a turn, in an order that reverses from turn to turn.
+    pub fn turns<const N: usize>(&self, turns: usize, lines: [&str; N], reset: impl Fn()) -> [Vec<Cost>; N] {
+        let (mut costs, mut order) =
+            ([(); N].map(|()| Vec::new()), std::array::from_fn::<_, N, _>(|index| index));
+        for _ in 0..turns {
+            for index in order {
+                reset();
+                costs[index].push(self.run(lines[index], 0));
+            }
+            order.reverse();
+        }
+        costs
+    }
+
+    pub fn read_record(&self, name: &str) -> Record {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// Using it for the first time empties the working directory.
+    fn recording(&self) -> &(Vec<u8>, Record) {
+        self.recording.get_or_init(|| {
+            self.project(&random_ids(100));
+            self.run(&format!("tfwatch --report run.json -- {APPLY}"), 0);
+            self.run(&format!("{TRACED} terraform plan"), 0);
+            (fs::read(self.path("../logs/trace.log")).unwrap(), self.read_record("run.json"))
+        })
+    }
+
+    /// The whole trace of a real plan.
+    pub fn trace(&self) -> &[u8] {
+        &self.recording().0
+    }
+
+    /// The record of a real apply, its timeline repeated until it has this many resources.
+    pub fn record(&self, resources: usize) -> Record {
+        let real = &self.recording().1;
+        let length = real.timeline.iter().filter_map(|span| span.end_ms).max().expect("a timeline");
+        let repeat = |copy: usize| {
+            let later = move |millis| millis + copy as u64 * length;
+            real.timeline.iter().map(move |span| Span {
+                vertex: format!("module.copy[{copy}].{}", span.vertex),
+                start_ms: later(span.start_ms),
+                end_ms: span.end_ms.map(later),
+                after: span.after.map(|after| after + copy * real.timeline.len()),
+                ..span.clone()
+            })
+        };
+        Record { timeline: (0..resources.div_ceil(100)).flat_map(repeat).collect(), ..real.clone() }
+    }
+
+    /// Writes whole copies of `piece` until the file is at least this large.
+    pub fn repeat(&self, name: &str, piece: &[u8], megabytes: u64) {
+        let mut file = File::create(self.path(name)).unwrap();
+        for _ in 0..(megabytes * 1_000_000).div_ceil(piece.len() as u64) {
+            file.write_all(piece).unwrap();
+        }
+        file.sync_all().unwrap();
+    }
+}
+
+pub fn random_ids(count: usize) -> String {
+    format!("resource \"random_id\" \"r\" {{\ncount = {count}\nbyte_length = 8\n}}\n")
+}
+
+/// Log streams, whose two calls a thread on loopback answers for as long as this process lives.
+pub fn aws_log_streams(count: usize) -> String {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", server.server_addr());
+    std::thread::spawn(move || {
+        for mut request in server.incoming_requests() {
+            let asked: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+            let answer = json!({"logStreams": [{"logStreamName": asked["logStreamNamePrefix"]}]});
+            let _ = request.respond(tiny_http::Response::from_string(answer.to_string()));
+        }
+    });
+    format!(
+        r#"provider "aws" {{
+  region                      = "eu-west-1"
+  access_key                  = "a"
+  secret_key                  = "b"
+  skip_credentials_validation = true
+  skip_requesting_account_id  = true
+  skip_metadata_api_check     = true
+  endpoints {{
+    logs = "{endpoint}"
+  }}
+}}
+resource "aws_cloudwatch_log_stream" "s" {{
+  count          = {count}
+  name           = "stream-${{count.index}}"
+  log_group_name = "group"
+}}
+"#
+    )
+}
