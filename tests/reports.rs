@@ -30,7 +30,7 @@ tfwatch: terraform apply stalled and was interrupted after 36m.
   the state lock in dns: stuck for 30m
     Cause: state_lock: the lock is held by runner@ci-7
 
-  Cut short, so state may be wrong about
+  Unconfirmed changes (state may be wrong about them)
     aws_security_group.web (create)
       If it exists but is not in state, import it:
         terraform import aws_security_group.web ID

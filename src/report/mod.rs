@@ -25,7 +25,7 @@ pub use status::{headline, status};
 pub use text::summary;
 pub use words::{printable, spoken};
 
-const UNCONFIRMED_HEADING: &str = "Cut short, so state may be wrong about";
+const UNCONFIRMED_HEADING: &str = "Unconfirmed changes (state may be wrong about them)";
 const LOGS_WARNING: &str = "Raw logs hold secrets: do not share them as they are.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -104,7 +104,7 @@ fn table(records: &[&Record], now: Timestamp, most_in_flight: usize) -> String {
 }
 
 fn cells(record: &Record, now: Timestamp) -> [String; 6] {
-    let age = record.started_at.map(|start| Duration::from_secs(between(start, now).as_secs()));
+    let age = record.started_at.map(|start| between(start, now).max(Duration::from_secs(1)));
     let took = if record.outcome == Outcome::Running { age } else { story::length(record) };
     let mut command = typed(&record.command);
     if let Some((end, _)) = command.char_indices().nth(COMMAND_LENGTH) {

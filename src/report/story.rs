@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use super::words::{between, name_of, printable, some_of, spoken, typed, utc};
 use crate::record::{Action, Blocker, Cause, Outcome, Phase, Reason, Record, Unconfirmed};
 
+pub const LAST_OUTPUT: &str = "Last output";
+
 pub struct Story {
     /// `terraform apply stalled and was interrupted after 12m`.
     pub verdict: String,
@@ -255,7 +257,7 @@ fn facts(blocker: &Blocker) -> Vec<Fact> {
         ("Program", Some(program.name)),
         ("Pid", program.pid.map(|pid| pid.to_string())),
         ("Process state", program.state),
-        ("Last output", program.last_output),
+        (LAST_OUTPUT, program.last_output),
     ])
 }
 

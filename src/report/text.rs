@@ -131,7 +131,8 @@ impl Page {
         };
         let waiting = some_of(&finding.waiting, self.room.names);
         let main = Fact::known([("Cause", Some(cause)), ("Holding up", Some(waiting))]);
-        self.facts(main.iter().chain(finding.facts.iter().filter(|_| self.room.facts)).collect::<Vec<_>>());
+        let is_shown = |fact: &&Fact| self.room.facts || fact.label == story::LAST_OUTPUT;
+        self.facts(main.iter().chain(finding.facts.iter().filter(is_shown)).collect::<Vec<_>>());
         if self.room.facts && !finding.steps.is_empty() {
             self.gap();
             self.line(2, "Next steps");

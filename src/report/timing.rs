@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::address::without_keys;
 use super::story::{self, in_unit};
 use super::words::{count, name_of, spoken};
-use crate::record::{Blocker, Record, Span};
+use crate::record::{Action, Blocker, Record, Span};
 
 const SLOWEST: usize = 10;
 const PATH_STEPS: usize = 15;
@@ -52,12 +52,11 @@ impl<'a> Timing<'a> {
         };
         // After a stall the path that matters leads to the blocker, whatever ended last.
         let last = (0..spans.len()).max_by_key(|index| {
-            let span = &spans[*index];
-            (
-                timing.blocked.get(index).map(|blocker| !blocker.busy),
-                timing.end_of(span),
-                Reverse(span.start_ms),
-            )
+            let stuck = timing
+                .blocked
+                .get(index)
+                .map(|blocker| (!blocker.busy, Reverse(spans[*index].start_ms), Reverse(*index)));
+            (stuck, timing.end_of(&spans[*index]))
         });
         // A record is only a file, so its links may dangle or loop.
         let mut seen = vec![false; spans.len()];
@@ -98,12 +97,12 @@ impl<'a> Timing<'a> {
         indices
     }
 
-    /// The slowest resources and, where there is more than one step to it, the critical path.
+    /// The slowest resources and the critical path.
     pub fn tables(&self) -> Vec<Table> {
-        let slowest =
-            self.longest(0..self.spans.len(), SLOWEST).into_iter().map(|index| self.row(&self.spans[index]));
+        let lasting = (0..self.spans.len()).filter(|index| self.took_ms(&self.spans[*index]) > 0);
+        let slowest = self.longest(lasting, SLOWEST).into_iter().map(|index| self.row(&self.spans[index]));
         let slowest = Table { title: "Slowest resources".into(), rows: slowest.collect() };
-        [slowest].into_iter().chain((self.critical_path.len() > 1).then(|| self.path_table())).collect()
+        [slowest, self.path_table()].into_iter().filter(|table| !table.rows.is_empty()).collect()
     }
 
     /// A long path is mostly instances that queued for `-parallelism`, so those are told together.
@@ -114,7 +113,12 @@ impl<'a> Timing<'a> {
             (without_keys(&span.vertex), &span.unit, span.phase)
         };
         let stretches = self.critical_path.chunk_by(|a, b| is_long && resource(a) == resource(b));
-        let mut stretches: Vec<_> = stretches.enumerate().collect();
+        // Planning a resource often takes no time at all, and would only lengthen the list.
+        let matters = |steps: &&[usize]| {
+            self.percent(self.total_ms(steps)) >= 0.5
+                || self.spans[steps[0]].action.is_some_and(|action| action != Action::Read)
+        };
+        let mut stretches: Vec<_> = stretches.filter(matters).enumerate().collect();
         let mut title = "Critical path".to_owned();
         if stretches.len() > PATH_STEPS {
             title += &format!(" (the {PATH_STEPS} longest of {} steps)", count(stretches.len()));

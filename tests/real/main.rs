@@ -8,5 +8,6 @@ mod support;
 // Reports.
 mod aws_health;
 mod report_page;
+mod reports;
 
 // Supervision.
