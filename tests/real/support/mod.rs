@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod backend;
+pub mod cloud;
 pub mod project;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,45 @@
+//! Compute Engine's networks, and the operations that create and delete them.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use super::Fault::{Pending, Silent, Throttled};
+use super::{Reply, Request, SECRET, World};
+
+pub fn settings(address: SocketAddr) -> String {
+    format!(
+        "project = \"demo\"\nregion = \"europe-west1\"\naccess_token = \"{SECRET}\"\npoll_interval = \"1s\"\n\
+         compute_custom_endpoint = \"http://{address}/compute/v1/\""
+    )
+}
+
+pub fn answer(world: &mut World, request: &Request, path: &[&str]) -> Option<Reply> {
+    let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
+    let name = body["name"].as_str().unwrap_or(path[path.len() - 1]).trim_start_matches("operation-");
+    let operation = |status| json!({ "name": format!("operation-{name}"), "status": status });
+    let error = |status: u16, reason| {
+        let error = json!({ "code": status, "message": SECRET, "errors": [{ "reason": reason }] });
+        Some(Reply::json(status, json!({ "error": error })))
+    };
+    let faults = if path.contains(&"operations") { &[Pending][..] } else { &[Throttled, Silent] };
+    let answer = match (world.meet(name, faults), request.method.as_str()) {
+        (Some(Silent), _) => return None,
+        (Some(Throttled), _) => return error(429, "rateLimitExceeded"),
+        (Some(_), _) => operation("RUNNING"),
+        _ if path.contains(&"operations") => operation("DONE"),
+        (_, "POST") => {
+            world.objects.insert(name.into(), request.body.clone());
+            operation("RUNNING")
+        }
+        (_, "DELETE") => {
+            world.objects.remove(name);
+            operation("RUNNING")
+        }
+        _ => match world.objects.get(name) {
+            Some(network) => serde_json::from_str(network).unwrap(),
+            None => return error(404, "notFound"),
+        },
+    };
+    Some(Reply::json(200, answer))
+}

@@ -1,0 +1,180 @@
+//! A cloud on loopback that gives real providers canned answers.
+//!
+//! An object's name says how the cloud treats it: see [`Fault`]. The cloud is also the projects'
+//! proxy, and refuses whatever comes to it that way, so no request leaves the machine.
+
+mod aws;
+mod azure;
+mod github;
+mod google;
+mod kubernetes;
+mod server;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{Project, Tool};
+use server::{Reply, Request};
+
+/// In every credential that providers are given, and in the cloud's error messages and cookies.
+pub const SECRET: &str = "PLANTEDs3cr3t";
+
+/// What the cloud does to calls about an object whose name starts with the fault's, in lower case.
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Throttled,
+    Failing,
+    /// Never answered.
+    Silent,
+    /// The caller's token has expired.
+    Expired,
+    /// Creating or deleting it is accepted, and stays in progress.
+    Pending,
+    /// Creating it is accepted, and then it cannot be found.
+    Missing,
+    /// Something depends on it, so it cannot be deleted.
+    Needed,
+}
+
+#[derive(Default)]
+struct World {
+    /// Names that are treated well, whatever they start with.
+    healed: Vec<String>,
+    /// When each object's fault was met.
+    met: HashMap<String, Vec<Instant>>,
+    /// The body with which each object was created.
+    objects: HashMap<String, String>,
+}
+
+impl World {
+    /// The fault that a call about `name` meets, if it is one of `faults`.
+    fn meet(&mut self, name: &str, faults: &[Fault]) -> Option<Fault> {
+        let fault = match name.split(['-', '_']).next()? {
+            "throttled" => Fault::Throttled,
+            "failing" => Fault::Failing,
+            "silent" => Fault::Silent,
+            "expired" => Fault::Expired,
+            "pending" => Fault::Pending,
+            "missing" => Fault::Missing,
+            "needed" => Fault::Needed,
+            _ => return None,
+        };
+        if !faults.contains(&fault) || self.healed.iter().any(|healed| healed == name) {
+            return None;
+        }
+        self.met.entry(name.into()).or_default().push(Instant::now());
+        Some(fault)
+    }
+}
+
+pub struct Cloud {
+    pub address: SocketAddr,
+    certificate: String,
+    world: Arc<Mutex<World>>,
+}
+
+impl Cloud {
+    pub fn start() -> Self {
+        let world = Arc::<Mutex<World>>::default();
+        let shared = world.clone();
+        let (address, certificate) = server::start(move |address, request| {
+            let reply = route(&mut shared.lock().unwrap(), address, request)?;
+            Some(reply.with("Set-Cookie", format!("session={SECRET}")))
+        });
+        Self { address, certificate, world }
+    }
+
+    /// A project that talks to this cloud alone, with `providers` configured, not yet initialised.
+    pub fn project(&self, tool: Tool, providers: &[&str], config: &str) -> Project {
+        let mut project = Project::new(tool, config);
+        let (mut sources, mut blocks) = (String::new(), String::new());
+        for &name in providers {
+            let settings = match name {
+                "aws" => aws::settings(self.address),
+                "azurerm" => azure::settings(self.address),
+                "github" => github::settings(self.address),
+                "google" => google::settings(self.address),
+                "kubernetes" => kubernetes::settings(self.address),
+                _ => String::new(),
+            };
+            sources += &format!("{name} = {{ source = \"registry.terraform.io/hashicorp/{name}\" }}\n");
+            blocks += &format!("provider \"{name}\" {{\n{settings}\n}}\n");
+        }
+        project.write(
+            "providers.tf",
+            &format!("terraform {{\n required_providers {{\n{sources}}}\n}}\n{blocks}"),
+        );
+        project.write("../cloud.pem", &self.certificate);
+        project.env.extend([
+            ("SSL_CERT_FILE".into(), project.path("../cloud.pem").display().to_string()),
+            ("HTTPS_PROXY".into(), format!("http://{}", self.address)),
+            ("HTTP_PROXY".into(), format!("http://{}", self.address)),
+            ("GCE_METADATA_HOST".into(), self.address.to_string()),
+        ]);
+        project
+    }
+
+    /// The `terraform` block of an S3 backend whose bucket has this name.
+    pub fn s3_backend(&self, bucket: &str) -> String {
+        aws::backend(self.address, bucket)
+    }
+
+    /// From now on, calls about this object go well.
+    pub fn heal(&self, name: &str) {
+        self.world().healed.push(name.into());
+    }
+
+    /// Brings every fault back.
+    pub fn relapse(&self) {
+        self.world().healed.clear();
+    }
+
+    /// How many calls have met this object's fault.
+    pub fn faults(&self, name: &str) -> usize {
+        self.world().met.get(name).map_or(0, Vec::len)
+    }
+
+    /// The time from the first to the latest call that met this object's fault.
+    pub fn faulty_for(&self, name: &str) -> Duration {
+        self.world().met.get(name).map_or(Duration::ZERO, |times| times[times.len() - 1] - times[0])
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.world().objects.contains_key(name)
+    }
+
+    fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap()
+    }
+}
+
+fn route(world: &mut World, address: SocketAddr, request: &Request) -> Option<Reply> {
+    let Some(path) = request.path.strip_prefix('/') else {
+        return Some(Reply::json(403, json!({ "error": "this proxy leads nowhere" })));
+    };
+    let parts: Vec<_> = path.split('/').collect();
+    match parts[0] {
+        "aws" => aws::answer(world, request),
+        "s3" => aws::answer_s3(world, request, &parts[1..]),
+        "compute" => google::answer(world, request, &parts[1..]),
+        "api" if parts.get(1) == Some(&"v3") => github::answer(world, &parts[2..]),
+        "api" => kubernetes::answer(world, request, &parts[1..]),
+        "web" => answer_web(world, parts[1]),
+        _ => azure::answer(world, address, request, &parts),
+    }
+}
+
+/// `/web/NAME/...`, for the `http` provider.
+fn answer_web(world: &mut World, name: &str) -> Option<Reply> {
+    let status = match world.meet(name, &[Fault::Throttled, Fault::Failing, Fault::Silent]) {
+        Some(Fault::Throttled) => 429,
+        Some(Fault::Failing) => 500,
+        Some(_) => return None,
+        None => 200,
+    };
+    Some(Reply::json(status, json!({ "message": SECRET })))
+}
