@@ -37,11 +37,7 @@ impl Commands {
         let unit = origin.and_then(|origin| origin.unit.as_deref());
         let invocation = trace.and_then(|trace| trace.invocation.as_ref());
         let is_terragrunt = launch.under_terragrunt || unit.is_some() || is_typed("terragrunt");
-        let tool = if is_terragrunt {
-            "terragrunt"
-        } else {
-            trace.and_then(|trace| trace.tool).unwrap_or("terraform")
-        };
+        let tool = if is_terragrunt { "terragrunt" } else { trace.map_or("terraform", Trace::tool) };
         let is_own_name = is_typed(tool) || (!is_terragrunt && is_typed("tofu"));
         let is_old = launch.command.iter().any(|word| word == "run-all" || word.starts_with("--terragrunt-"));
         let directory = match is_terragrunt {

@@ -78,10 +78,14 @@ fn is_trouble(cause: Cause) -> bool {
 
 /// Adds the facts of a trace that hold whether or not anything is stuck.
 pub fn add_facts(record: &mut Record, trace: &Trace) {
-    for version in &trace.versions {
-        if !record.versions.contains(version) {
-            record.versions.push(version.clone());
+    add_new(&mut record.versions, trace.tool_version.iter().chain(&trace.versions).cloned());
+    record.remote_run = trace.remote_run.clone().or(record.remote_run.take());
+}
+
+pub fn add_new<T: PartialEq>(known: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !known.contains(&item) {
+            known.push(item);
         }
     }
-    record.remote_run = trace.remote_run.clone().or(record.remote_run.take());
 }

@@ -73,8 +73,13 @@ pub enum Outside<'a> {
     Unlock,
     Write,
     Migrate,
-    /// A backend has answered, or a write or download is over.
+    /// Core has moved on from a backend or a download.
     Done,
+    /// OpenTofu brackets each request of its `http` backend with these two.
+    Asked,
+    Answered {
+        to_write: bool,
+    },
     Request {
         method: &'a [u8],
         url: &'a [u8],
@@ -282,8 +287,9 @@ fn outside(text: &[u8]) -> Option<Outside<'_>> {
     } else if text.starts_with(b"backend/local: plan operation completed") {
         Some(Outside::PlanCompleted)
     } else if let Some(rest) = text.strip_prefix(b"HTTP remote state request for ") {
-        // The answer to a lock request may be a refusal, and a write reads first.
-        after!(rest, "\"upload state\"").map(|_| Outside::Done)
+        Some(Outside::Answered { to_write: rest.starts_with(b"\"upload state\"") })
+    } else if text.starts_with(b"Executing HTTP remote state request") {
+        Some(Outside::Asked)
     } else {
         backend(text)
     }

@@ -69,6 +69,8 @@ pub struct Graph {
     pub timeline: Timeline,
     /// Absent in a log that starts in the middle of a walk.
     pub phase: Option<Phase>,
+    /// An apply walk has run to its end.
+    pub has_ended: bool,
     pub last_heartbeat: Option<Moment>,
     /// It has more vertices than the limit, so it can no longer be followed.
     pub overflowed: bool,
@@ -90,13 +92,14 @@ impl Graph {
     }
 
     pub fn walk(&mut self, phase: Phase) {
-        self.phase = Some(phase);
+        (self.phase, self.has_ended) = (Some(phase), false);
         if !self.has_open_work() && self.last_heartbeat.take().is_some() {
             self.vertices.iter_mut().for_each(|vertex| vertex.waits_for = None);
         }
     }
 
     pub fn start(&mut self, name: &[u8], now: Moment) {
+        self.has_ended = false;
         let Some(id) = self.intern(name) else { return };
         let vertex = &mut self.vertices[id.0 as usize];
         (vertex.waits_for, vertex.finished) = (None, false);

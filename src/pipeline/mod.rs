@@ -31,6 +31,11 @@ mod vitals;
 mod watch;
 mod watchdog;
 
+// What only a saved log has.
+mod framing;
+mod replay;
+mod saved;
+
 // State to diagnosis.
 mod commands;
 mod diagnosis;
@@ -41,6 +46,7 @@ mod waits;
 pub use exposure::Exposure;
 pub use moment::Moment;
 pub use observed::{Attention, Origin, Process, Role, Sample, Stream, TerraformSample, TraceId};
+pub use replay::{Replay, Unreadable};
 pub use watch::{Verdict, Watch};
 
 /// The longest line of a log that is read whole.

@@ -68,6 +68,11 @@ impl Output {
         (unit.map(str::to_owned), said)
     }
 
+    /// Whether indented lines mean anything just now.
+    pub fn reads_lock(&self) -> bool {
+        self.lock.is_some()
+    }
+
     fn text(&mut self, text: &str) -> Said {
         if text.trim().is_empty() {
             return Said::Other;
@@ -222,4 +227,11 @@ pub fn without_terragrunt_prefix(line: &str) -> (Option<&str>, &str) {
         Some((unit, text.strip_prefix(' ').unwrap_or(text)))
     };
     split().unwrap_or((None, line))
+}
+
+/// The unit in a Terragrunt prefix, behind whatever a CI system put before it.
+pub fn terragrunt_unit(line: &[u8]) -> Option<&[u8]> {
+    let start = &line[..line.len().min(400)];
+    let (_, rest) = start.split_once_str("STDERR [").or_else(|| start.split_once_str("STDOUT ["))?;
+    rest.split_once_str("] ").map(|(unit, _)| unit)
 }

@@ -7,7 +7,7 @@ use super::invocation::Purpose;
 use super::provider::{Activity, WorkId};
 use super::running::Running;
 use super::stage::Doing;
-use super::trace::Trace;
+use super::trace::{Trace, Unended};
 use super::waits::Waits;
 use super::{MAX_VERTICES, Moment};
 use crate::record::{Api, Blocker, Cause, Phase, Program, redact};
@@ -24,6 +24,16 @@ pub struct Sighting {
     pub writes_state: bool,
 }
 
+impl Sighting {
+    /// Takes a call as its cause.
+    pub fn take_on(&mut self, call: Activity) {
+        let blocker = &mut self.blocker;
+        (blocker.cause, blocker.api, blocker.detail) =
+            (call.cause.unwrap_or_default(), call.api, call.detail);
+        self.alive_at = call.alive_at;
+    }
+}
+
 /// What became of a change that the interrupt cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
@@ -38,8 +48,10 @@ pub enum Fate {
 /// What was in flight at the interrupt.
 #[derive(Debug, Default)]
 pub struct Frozen {
-    pub at: Moment,
     pub sightings: Vec<Sighting>,
+    /// Calls and changes that a log without vertices cannot place.
+    pub unowned: Vec<Activity>,
+    pub unended: Unended,
     /// The run was too short for heartbeats, so the skipped vertices stand in for them.
     lists_skipped: bool,
 }
@@ -72,7 +84,12 @@ impl Trace {
             self.flush();
             self.settle(now);
             let lists_skipped = self.graph.last_heartbeat.is_none();
-            self.frozen = Some(Frozen { at: now, sightings: self.sight(), lists_skipped });
+            self.frozen = Some(Frozen {
+                sightings: self.sight(now),
+                unowned: self.calls.unowned(),
+                unended: self.unended.clone(),
+                lists_skipped,
+            });
         }
     }
 
@@ -83,13 +100,13 @@ impl Trace {
     }
 
     /// All that is in flight, oldest first.
-    pub fn sight(&self) -> Vec<Sighting> {
+    pub fn sight(&self, now: Moment) -> Vec<Sighting> {
         let mut waits = Waits::of(&self.graph);
         let mut running: Vec<_> = self.graph.running.iter().collect();
         running.sort_unstable_by_key(|(_, running)| (running.began, running.id));
         let mut sightings = Vec::new();
         for (&id, running) in running {
-            let mut sighting = self.sight_vertex(running);
+            let mut sighting = self.sight_vertex(running, now);
             sighting.blocker.waiting = waits.waiting_on(id);
             sightings.push(sighting);
         }
@@ -104,15 +121,15 @@ impl Trace {
             }
         }
         if self.stage_is_work() && (sightings.is_empty() || !is_in_walk) {
-            sightings.push(self.sight_stage());
+            sightings.push(self.sight_stage(now));
         }
         sightings
     }
 
     /// One piece of work, without those that wait on it.
-    pub fn sight_work(&self, work: WorkId) -> Sighting {
+    pub fn sight_work(&self, work: WorkId, now: Moment) -> Sighting {
         let running = self.graph.running.values().find(|running| running.id == work);
-        running.map_or_else(|| self.sight_stage(), |running| self.sight_vertex(running))
+        running.map_or_else(|| self.sight_stage(now), |running| self.sight_vertex(running, now))
     }
 
     /// The latest sign of life of a running vertex.
@@ -124,7 +141,9 @@ impl Trace {
     pub fn life_of_stage(&self) -> Option<Moment> {
         match self.stage.doing {
             Doing::Lock | Doing::Prompt(_) => None,
-            ref doing if doing.uses_backend() => self.stage.alive_at.max(self.calls.alive_at(self.stage.id)),
+            ref doing if doing.uses_backend() => {
+                self.stage.alive_at.max(self.calls.alive_at(self.stage.id()))
+            }
             _ => self.stage.alive_at,
         }
     }
@@ -146,7 +165,7 @@ impl Trace {
         }
     }
 
-    fn sight_vertex(&self, running: &Running) -> Sighting {
+    fn sight_vertex(&self, running: &Running, now: Moment) -> Sighting {
         let mut blocker =
             Blocker { action: running.action, ..self.blocker(Some(running.label()), running.phase) };
         let Activity { cause, api, detail, .. } = self.calls.activity(running.id);
@@ -237,7 +256,7 @@ impl Trace {
     }
 
     fn own_work(&self, is_busy: bool) -> (Cause, String) {
-        let tool = self.tool.unwrap_or("terraform");
+        let tool = self.tool();
         match is_busy {
             true => (Cause::CoreBusy, format!("{tool} itself is using the CPU")),
             false => (Cause::Unknown, format!("{tool} has logged nothing further")),
@@ -256,7 +275,7 @@ impl Trace {
         Sighting { blocker, began: self.advanced, advanced: self.advanced, ..Sighting::default() }
     }
 
-    fn sight_stage(&self) -> Sighting {
+    fn sight_stage(&self, now: Moment) -> Sighting {
         let stage = &self.stage;
         let phase =
             match (self.graph.phase, self.purpose(), self.invocation.as_ref().map(|it| it.subcommand())) {
@@ -268,7 +287,7 @@ impl Trace {
             };
         let mut blocker = self.blocker(None, phase);
         let activity =
-            if stage.doing.uses_backend() { self.calls.activity(stage.id) } else { Activity::default() };
+            if stage.doing.uses_backend() { self.calls.activity(stage.id()) } else { Activity::default() };
         let at = stage.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
         let backend = |what: &str| match &*activity.detail {
             detail

@@ -31,9 +31,9 @@ impl Doing {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Stage {
-    pub id: WorkId,
+    pub order: u64,
     pub doing: Doing,
     pub began: Moment,
     pub alive_at: Option<Moment>,
@@ -47,30 +47,17 @@ pub struct Stage {
     pub locked: bool,
     /// Its backend logs locking and unlocking.
     pub logs_locks: bool,
+    /// Its backend logs answers, and has not logged one to the latest request.
+    pub awaits_answer: bool,
     /// It has begun the last steps of an operation.
     pub concluded: bool,
 }
 
-impl Default for Stage {
-    fn default() -> Self {
-        Self {
-            id: WorkId(0),
-            doing: Doing::Core,
-            began: Moment::default(),
-            alive_at: None,
-            core_busy: false,
-            url: None,
-            local_state: false,
-            migrates: false,
-            remote: false,
-            locked: false,
-            logs_locks: false,
-            concluded: false,
-        }
-    }
-}
-
 impl Stage {
+    pub fn id(&self) -> WorkId {
+        WorkId(self.order)
+    }
+
     /// Notes the facts in an event, and returns what Terraform has turned to, if that shows.
     pub fn follow(&mut self, event: &Outside<'_>, purpose: Option<Purpose>) -> Option<Doing> {
         let installs = purpose.is_none_or(|purpose| purpose == Purpose::Install);
@@ -91,6 +78,14 @@ impl Stage {
                 return None;
             }
             Outside::Done => Doing::Core,
+            Outside::Asked => {
+                self.awaits_answer = true;
+                return None;
+            }
+            Outside::Answered { to_write } => {
+                self.awaits_answer = false;
+                to_write.then_some(Doing::Core)?
+            }
             Outside::Request { method, url } => {
                 self.url = Some(redact::url(&url.to_str_lossy()));
                 self.logs_locks |= *method == b"LOCK";

@@ -1,6 +1,7 @@
 //! The state of one trace: its records go to the graph, the stage outside it, and the calls.
 
 use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
 
 use super::event::{Event, Outside, Step};
 use super::graph::Graph;
@@ -12,10 +13,12 @@ use super::running::fingerprint;
 use super::sighting::{Fate, Frozen};
 use super::stage::{Doing, Stage};
 use super::{Moment, Origin, waits};
-use crate::record::{Lock, Phase, Program, Version};
+use crate::record::{Action, Lock, Phase, Program, Version};
 
 /// Past this size a record's body is dropped, and only its keys are kept.
 const MAX_BODY: usize = 1 << 20;
+
+pub type Unended = FxHashMap<String, (Action, Moment)>;
 
 /// A record that may yet get more lines.
 #[derive(Debug, Default)]
@@ -32,8 +35,8 @@ pub struct Trace {
     pub invocation: Option<Invocation>,
     /// Every Terraform since the trace was last idle, since several may share it.
     pub purposes: Vec<Purpose>,
-    /// `terraform` or `tofu`.
-    pub tool: Option<&'static str>,
+    pub tool_version: Option<Version>,
+    /// Those of its providers.
     pub versions: Vec<Version>,
     pub graph: Graph,
     pub stage: Stage,
@@ -51,7 +54,7 @@ pub struct Trace {
     pub has_changed: bool,
     pub has_failed: bool,
     /// Below TRACE: the changes that have begun, and that output has not shown to have ended.
-    pub unended: rustc_hash::FxHashMap<String, (crate::record::Action, Moment)>,
+    pub unended: Unended,
     pub interrupts: usize,
     /// What was in flight at the interrupt.
     pub frozen: Option<Frozen>,
@@ -63,6 +66,10 @@ pub struct Trace {
 impl Trace {
     pub fn new(origin: Origin) -> Self {
         Self { origin, ..Self::default() }
+    }
+
+    pub fn tool(&self) -> &str {
+        self.tool_version.as_ref().map_or("terraform", |tool| &tool.name)
     }
 
     pub fn purpose(&self) -> Option<Purpose> {
@@ -144,12 +151,13 @@ impl Trace {
             return;
         }
         if self.stage.doing.uses_backend() {
-            self.calls.end(self.stage.id);
+            self.calls.end(self.stage.id());
         }
         let stage = &mut self.stage;
-        (stage.id, stage.began, stage.alive_at, self.advanced) = (self.graph.next_work(), now, None, now);
+        (stage.order, stage.began, stage.alive_at, self.advanced) =
+            (self.graph.next_work().0, now, None, now);
         if doing.uses_backend() {
-            self.calls.begin(stage.id, Owner { vertex: "", task: Task::Backend }, now);
+            self.calls.begin(stage.id(), Owner { vertex: "", task: Task::Backend }, now);
         }
         stage.doing = doing;
     }
@@ -174,12 +182,12 @@ impl Trace {
             Event::Chatter => {}
             Event::Outside(outside) => return self.outside(&outside, now),
             Event::Version { tool, version } => {
-                self.tool = Some(tool);
-                self.note_version(tool, &version.to_str_lossy());
+                self.tool_version =
+                    Some(Version { name: tool.into(), version: version.to_str_lossy().into() });
             }
             Event::Launched(argv) => {
                 self.turn_to(Doing::Core, now);
-                self.stage = Stage { id: self.graph.next_work(), began: now, ..Stage::default() };
+                self.stage = Stage { order: self.graph.next_work().0, began: now, ..Stage::default() };
                 self.invocation = Some(Invocation { argv, arguments: Vec::new() });
             }
             Event::Arguments(arguments) => {
@@ -229,6 +237,9 @@ impl Trace {
 
     fn finish(&mut self, vertex: &[u8], failed: bool, now: Moment) {
         self.has_failed |= failed;
+        if vertex == b"root" && self.graph.phase == Some(Phase::Apply) {
+            self.graph.has_ended = !self.graph.has_open_work();
+        }
         let Some(running) = self.graph.finish(vertex, &mut self.calls, now) else { return };
         if running.cut {
             self.learn(running.label().as_bytes(), if failed { Fate::Failed } else { Fate::Completed });

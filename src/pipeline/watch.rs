@@ -183,8 +183,11 @@ impl Watch {
     /// The `state push` line for an `errored.tfstate` in this directory.
     pub fn state_push_command(&self, directory: &str) -> String {
         let own = self.traces().rfind(|trace| trace.origin.directory.as_deref() == Some(directory));
-        let commands =
-            Commands::new(&self.launch, own.or(self.traces().rfind(|trace| trace.tool.is_some())), None);
+        let commands = Commands::new(
+            &self.launch,
+            own.or(self.traces().rfind(|trace| trace.tool_version.is_some())),
+            None,
+        );
         match commands.is_terragrunt() {
             true => commands.state_push(directory),
             false => commands.within(Some(directory), None).state_push(directory),
@@ -205,13 +208,13 @@ impl Watch {
         let has_ended = matches!(record.outcome, Outcome::Succeeded | Outcome::Failed);
         let here = record.directory.clone();
         (record.blockers, record.unconfirmed) = Default::default();
-        for Tail { trace, .. } in self.tails.iter().filter(|tail| tail.trace.tool.is_some()) {
+        for Tail { trace, .. } in self.tails.iter().filter(|tail| tail.trace.tool_version.is_some()) {
             diagnosis::add_facts(record, trace);
         }
         for tail in &self.tails {
             let sightings = match &tail.trace.frozen {
                 Some(frozen) => frozen.sightings.clone(),
-                None if self.interrupt.is_none() && !has_ended && tail.is_held() => tail.trace.sight(),
+                None if self.interrupt.is_none() && !has_ended && tail.is_held() => tail.trace.sight(now),
                 None => continue,
             };
             let commands = Commands::new(&self.launch, Some(&tail.trace), here.as_deref());
@@ -307,20 +310,20 @@ impl Watch {
         let works = self.works(now);
         let ruling = self.watchdog.tick(&works, self.settings.warn_after, now);
         for &(key, standing) in ruling.notices.iter().take(MAX_NOTICES) {
-            verdict.notices.push(self.wording.notice(&self.sight(key), standing, &ruling));
+            verdict.notices.push(self.wording.notice(&self.sight(key, now), standing, &ruling));
         }
         if let Some(more @ 1..) = ruling.notices.len().checked_sub(MAX_NOTICES) {
             verdict.notices.push(self.wording.more(more));
         }
         verdict.stalled = ruling
             .stalled
-            .map(|(key, standing)| self.wording.stalled(&self.sight(key), standing, works.len() - 1));
+            .map(|(key, standing)| self.wording.stalled(&self.sight(key, now), standing, works.len() - 1));
         verdict.time_left = ruling.time_left;
     }
 
-    fn sight(&self, key: Key) -> Sighting {
+    fn sight(&self, key: Key, now: Moment) -> Sighting {
         match key {
-            Key::InTrace(trace, work) => self.tails[trace.0].trace.sight_work(work),
+            Key::InTrace(trace, work) => self.tails[trace.0].trace.sight_work(work, now),
             Key::Script(hook) => {
                 let script = self.scripts.running.iter().find(|script| script.hook == hook);
                 script.map(|script| self.scripts.sight(script)).unwrap_or_default()
@@ -344,7 +347,7 @@ impl Watch {
                 let is_remote = trace.stage.remote
                     && !(matches!(trace.stage.doing, Doing::Prompt(_)) && self.hearing.asks());
                 works.push(Work {
-                    key: Key::InTrace(TraceId(index), trace.stage.id),
+                    key: Key::InTrace(TraceId(index), trace.stage.id()),
                     windows: self.stage_windows(trace),
                     began: if trace.stage.doing == Doing::Core { trace.advanced } else { trace.stage.began },
                     advanced: trace.advanced,
