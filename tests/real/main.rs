@@ -4,6 +4,8 @@
 mod support;
 
 // Providers and their faults.
+mod providers;
+mod providers_aws;
 
 // Reports.
 mod aws_health;

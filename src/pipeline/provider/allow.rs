@@ -55,29 +55,31 @@ pub fn path(raw: &[u8], keep: usize) -> String {
 /// Words joined by dots, dashes or underscores: `eu-west-1`, `Microsoft.Network`, `v1beta1`.
 pub fn name(text: &[u8]) -> Option<String> {
     text.split(|byte| b".-_".contains(byte))
-        .all(|part| is_word(part, 32))
+        .all(is_word)
         .then(|| made_of(text, 64, b".-_"))?
 }
 
-fn is_word(text: &[u8], longest: usize) -> bool {
+fn is_word(text: &[u8]) -> bool {
     let count = |class: fn(&u8) -> bool| text.iter().filter(|byte| class(byte)).count();
     let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
     let letters = text.trim_end_with(|letter| letter.is_ascii_digit());
     let is_version = matches!(text, [b'v', b'0'..=b'9', ..]) && text.len() <= 9;
     let is_humped = capitals <= 1 + text.len() / 5 && (capitals > 0 || text.len() <= 20);
-    text.len() <= longest
+    text.len() <= 32
         && digits <= 4
         && is_humped
         && (is_version || letters.iter().all(u8::is_ascii_alphabetic))
 }
 
-/// A name, or a constant such as `RESOURCE_EXHAUSTED`, that `text` starts with.
+/// The code that `text` starts with, such as `InvalidVpcID.NotFound` or `RESOURCE_EXHAUSTED`.
 pub fn code(text: &[u8]) -> Option<String> {
     let end = text.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"._".contains(byte));
     let code = &text[..end.unwrap_or(text.len())];
-    let is_constant = |part: &[u8]| part.len() <= 15 && part.iter().all(u8::is_ascii_uppercase);
-    let is_camel = |part: &[u8]| is_word(part.strip_prefix(b"EC2").unwrap_or(part), 60);
-    let fits = code.split(|byte| b"._".contains(byte)).all(|part| is_constant(part) || is_camel(part));
+    let count = |class: fn(&u8) -> bool| code.iter().filter(|byte| class(byte)).count();
+    let fits = match (count(u8::is_ascii_lowercase), count(u8::is_ascii_digit)) {
+        (0, digits) => digits == 0,
+        (small, digits) => 2 * small >= code.len() && digits <= 2,
+    };
     (fits && code.first()?.is_ascii_alphabetic()).then(|| made_of(code, 80, b"._"))?
 }
 

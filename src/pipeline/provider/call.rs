@@ -180,11 +180,15 @@ impl Call {
         self.failures.as_ref().filter(|failures| failures.pace.goes_on(now))
     }
 
-    /// Its error, if it fails again and again in a way that keeps its work from going on. A read that
-    /// is refused at each poll need not: providers probe for optional features.
+    /// A read that is refused need not hold its work up: providers probe for optional features.
+    pub fn is_probe(&self) -> bool {
+        self.is_read && self.failures.as_ref().is_some_and(|failures| failures.error.is_refusal())
+    }
+
+    /// Its error, if it fails again and again in a way that keeps its work from going on.
     pub fn obstacle(&self, now: Moment) -> Option<&Error> {
         let failures = self.retried(now).filter(|failures| failures.pace.count > 1)?;
-        (!(self.is_read && failures.error.is_refusal())).then_some(&failures.error)
+        (!self.is_probe()).then_some(&failures.error)
     }
 
     /// Its failures, unless they are one refusal, which is part of many a healthy exchange.

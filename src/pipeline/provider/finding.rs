@@ -159,7 +159,8 @@ fn judge<'a>(
     if let Some(failures) = call.trouble() {
         let has_hung =
             call.sent.is_some_and(|sent| sent.at > failures.pace.last && now.since(sent.at) > LONG_WAIT);
-        if !has_hung && (call.obstacle(now).is_some() || !is_passed(failures.pace.last)) {
+        let is_probe = call.is_probe() && answered_at.is_some_and(|at| failures.pace.last.since(at) < MOMENT);
+        if !has_hung && (call.obstacle(now).is_some() || !is_probe && !is_passed(failures.pace.last)) {
             return found(Weight::Failure, or_credentials(failures.error.cause()), Some(failures));
         }
     }

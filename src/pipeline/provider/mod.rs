@@ -11,6 +11,8 @@ mod line;
 mod ownership;
 mod roster;
 mod signal;
+#[cfg(test)]
+mod tests;
 mod thread;
 
 use bstr::ByteSlice;

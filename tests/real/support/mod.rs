@@ -4,6 +4,7 @@
 pub mod backend;
 pub mod cloud;
 pub mod project;
+pub mod stall;
 
 use std::time::{Duration, Instant};
 

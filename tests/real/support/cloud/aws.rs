@@ -1,4 +1,5 @@
-//! STS, EC2's security groups and placement groups, and S3 as a state backend.
+//! STS, EC2's security groups and placement groups, and S3 as a state backend. Key pairs and launch
+//! templates can only fail to be created.
 
 use std::net::SocketAddr;
 
@@ -20,7 +21,7 @@ pub fn settings(address: SocketAddr) -> String {
 pub fn backend(address: SocketAddr, bucket: &str) -> String {
     format!(
         "terraform {{\n backend \"s3\" {{\n{}\nbucket = \"{bucket}\"\nkey = \"app.tfstate\"\nuse_path_style = true\n\
-         skip_s3_checksum = true\nendpoints = {{ s3 = \"http://{address}/s3\", sts = \"http://{address}/aws\", \
+         skip_s3_checksum = true\nmax_retries = 50\nendpoints = {{ s3 = \"http://{address}/s3\", sts = \"http://{address}/aws\", \
          iam = \"http://{address}/aws\" }}\n }}\n}}\n",
         credentials()
     )
@@ -31,7 +32,9 @@ pub fn answer(world: &mut World, request: &Request) -> Option<Reply> {
     let field =
         |key: &str| request.body.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
     let action = field("Action").unwrap_or_default();
-    let name = ["GroupName", "GroupName.1", "GroupId", "GroupId.1"].into_iter().find_map(field);
+    let name = ["GroupName", "GroupName.1", "GroupId", "GroupId.1", "KeyName", "LaunchTemplateName"]
+        .into_iter()
+        .find_map(field);
     let name = name.unwrap_or_default().trim_start_matches("sg-");
     let name =
         if action == "GetCallerIdentity" { request.path.split('/').nth(2).unwrap_or_default() } else { name };

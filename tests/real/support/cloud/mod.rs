@@ -11,7 +11,10 @@ mod kubernetes;
 mod server;
 
 use std::collections::HashMap;
+use std::fs;
 use std::net::SocketAddr;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -23,9 +26,9 @@ use server::{Reply, Request};
 /// In every credential that providers are given, and in the cloud's error messages and cookies.
 pub const SECRET: &str = "PLANTEDs3cr3t";
 
-/// What the cloud does to calls about an object whose name starts with the fault's, in lower case.
-#[derive(Clone, Copy, PartialEq)]
-enum Fault {
+/// What the cloud does to calls about an object whose name holds the fault's, in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
     Throttled,
     Failing,
     /// Never answered.
@@ -42,31 +45,21 @@ enum Fault {
 
 #[derive(Default)]
 struct World {
-    /// Names that are treated well, whatever they start with.
-    healed: Vec<String>,
-    /// When each object's fault was met.
-    met: HashMap<String, Vec<Instant>>,
+    healed: Vec<Fault>,
+    /// When each fault was met.
+    met: HashMap<Fault, Vec<Instant>>,
     /// The body with which each object was created.
     objects: HashMap<String, String>,
 }
 
 impl World {
-    /// The fault that a call about `name` meets, if it is one of `faults`.
-    fn meet(&mut self, name: &str, faults: &[Fault]) -> Option<Fault> {
-        let fault = match name.split(['-', '_']).next()? {
-            "throttled" => Fault::Throttled,
-            "failing" => Fault::Failing,
-            "silent" => Fault::Silent,
-            "expired" => Fault::Expired,
-            "pending" => Fault::Pending,
-            "missing" => Fault::Missing,
-            "needed" => Fault::Needed,
-            _ => return None,
+    /// The fault that a call about `name` meets, of those that the call is open to.
+    fn meet(&mut self, name: &str, open_to: &[Fault]) -> Option<Fault> {
+        let applies = |fault: &Fault| {
+            name.contains(&format!("{fault:?}").to_lowercase()) && !self.healed.contains(fault)
         };
-        if !faults.contains(&fault) || self.healed.iter().any(|healed| healed == name) {
-            return None;
-        }
-        self.met.entry(name.into()).or_default().push(Instant::now());
+        let fault = open_to.iter().copied().find(applies)?;
+        self.met.entry(fault).or_default().push(Instant::now());
         Some(fault)
     }
 }
@@ -88,9 +81,14 @@ impl Cloud {
         Self { address, certificate, world }
     }
 
-    /// A project that talks to this cloud alone, with `providers` configured, not yet initialised.
+    /// A project that talks to this cloud alone, with `providers` installed and configured.
     pub fn project(&self, tool: Tool, providers: &[&str], config: &str) -> Project {
-        let mut project = Project::new(tool, config);
+        self.connect(Project::new(tool, config), providers)
+    }
+
+    /// The same for an existing project, such as one whose backend has been initialised.
+    pub fn connect(&self, mut project: Project, providers: &[&str]) -> Project {
+        install(&project, providers);
         let (mut sources, mut blocks) = (String::new(), String::new());
         for &name in providers {
             let settings = match name {
@@ -123,24 +121,23 @@ impl Cloud {
         aws::backend(self.address, bucket)
     }
 
-    /// From now on, calls about this object go well.
-    pub fn heal(&self, name: &str) {
-        self.world().healed.push(name.into());
+    /// From now on, no call meets this fault.
+    pub fn heal(&self, fault: Fault) {
+        self.world().healed.push(fault);
     }
 
-    /// Brings every fault back.
-    pub fn relapse(&self) {
-        self.world().healed.clear();
+    /// How many calls have met this fault.
+    pub fn count(&self, fault: Fault) -> usize {
+        self.world().met.get(&fault).map_or(0, Vec::len)
     }
 
-    /// How many calls have met this object's fault.
-    pub fn faults(&self, name: &str) -> usize {
-        self.world().met.get(name).map_or(0, Vec::len)
+    /// The time from the first to the latest call that met this fault.
+    pub fn lasted(&self, fault: Fault) -> Duration {
+        self.world().met.get(&fault).map_or(Duration::ZERO, |times| times[times.len() - 1] - times[0])
     }
 
-    /// The time from the first to the latest call that met this object's fault.
-    pub fn faulty_for(&self, name: &str) -> Duration {
-        self.world().met.get(name).map_or(Duration::ZERO, |times| times[times.len() - 1] - times[0])
+    pub fn add(&self, name: &str) {
+        self.world().objects.insert(name.into(), String::new());
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -150,6 +147,25 @@ impl Cloud {
     fn world(&self) -> MutexGuard<'_, World> {
         self.world.lock().unwrap()
     }
+}
+
+/// Does what `init` would, but leaves checksums out of the lock file: hashing the AWS provider takes
+/// seconds, in `init` and again in every command.
+fn install(project: &Project, providers: &[&str]) {
+    let mut locks = String::new();
+    for name in providers {
+        let source = format!("registry.terraform.io/hashicorp/{name}");
+        let mirror =
+            Path::new(&std::env::var_os("TFWATCH_TOOLS").unwrap()).join("providers/plugins").join(&source);
+        let version = mirror.read_dir().unwrap().next().unwrap().unwrap().file_name();
+        let installed = project.path(".terraform/providers").join(&source).join(&version);
+        fs::create_dir_all(&installed).unwrap();
+        for platform in mirror.join(&version).read_dir().unwrap().flatten() {
+            symlink(platform.path(), installed.join(platform.file_name())).unwrap();
+        }
+        locks += &format!("provider \"{source}\" {{\n version = {version:?}\n}}\n");
+    }
+    project.write(".terraform.lock.hcl", &locks);
 }
 
 fn route(world: &mut World, address: SocketAddr, request: &Request) -> Option<Reply> {

@@ -47,6 +47,7 @@ pub fn start(
     let address = listener.local_addr().unwrap();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+    #[expect(deprecated, reason = "ring is quick to build, and loopback needs no post-quantum keys")]
     let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let tls = Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
