@@ -39,5 +39,17 @@ install_all() {
   install_set terragrunt terragrunt=1.0.6
   install_set terragrunt-0.67 terragrunt=0.67.16
   install_set aws awscli=2.34.24
-  install_set shellcheck shellcheck=0.11.0
+  install_set faketime libfaketime=0.9.8
+}
+
+# install_debian PATH=PACKAGE...: installs each package whose program is missing.
+install_debian() {
+  local pair missing=()
+  for pair; do
+    command -v "${pair%%=*}" >/dev/null || missing+=("${pair#*=}")
+  done
+  [ "${#missing[@]}" -gt 0 ] || return 0
+  need apt-get "Install these with your own package manager: ${missing[*]}"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }

@@ -121,12 +121,7 @@ pub enum Action {
     /// Print the man page
     Man,
     /// Supervise a command as the main process of your own systemd unit
-    Service {
-        #[arg(long, hide = true)]
-        run_id: Option<String>,
-        #[command(flatten)]
-        run: RunArgs,
-    },
+    Service(RunArgs),
     #[command(hide = true)]
     TakeHandover { file: PathBuf },
     /// A unit's ExecStopPost: interrupt what survives of its run, once, and wait

@@ -50,7 +50,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             print(script)
         }
         Action::Man => print(tfwatch::cli::man_page()?),
-        Action::Service { run, run_id } => service::serve(run, run_id),
+        Action::Service(run) => service::serve(run, None),
         Action::TakeHandover { file } => service::take_handover(&file),
         Action::ServiceStopped => service::clean_up(),
     }

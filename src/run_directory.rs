@@ -87,6 +87,25 @@ impl RunDirectory {
         }
     }
 
+    /// Those of the traces and the output that are asked for, and hold something.
+    pub fn logs(&self, traces: bool, output: bool) -> Vec<PathBuf> {
+        let mut logs = self.traces().ok().filter(|_| traces).unwrap_or_default();
+        logs.sort();
+        logs.extend(output.then(|| self.output()));
+        logs.retain(|log| fs::symlink_metadata(log).is_ok_and(|file| file.is_file() && file.len() > 0));
+        logs
+    }
+
+    /// Deletes all but these files, and the directory too if that leaves it empty.
+    pub fn clear_except(&self, kept: &[PathBuf]) {
+        for path in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if !kept.contains(&path) {
+                let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+            }
+        }
+        let _ = fs::remove_dir(&self.0);
+    }
+
     pub fn is_nearly_full(&self) -> bool {
         nix::sys::statvfs::statvfs(&self.0)
             .is_ok_and(|disk| disk.blocks_available() * disk.fragment_size() < 1 << 20)

@@ -4,16 +4,16 @@
 mod clean_up;
 mod start;
 
+use std::env;
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use clap::Parser;
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 
-use crate::cli::RunArgs;
+use crate::cli::{Action, Cli, RunArgs};
 use crate::launch::{self, Service};
 use crate::{linux, run_directory};
 
@@ -27,6 +27,7 @@ const SYSTEMD_VARIABLES: [&str; 4] = ["NOTIFY_SOCKET", "INVOCATION_ID", "JOURNAL
 /// credentials, since `systemctl show` prints them.
 #[derive(Serialize, Deserialize)]
 struct Handover {
+    run_id: String,
     arguments: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
     directory: OsString,
@@ -42,19 +43,26 @@ pub fn serve(args: RunArgs, run_id: Option<String>) -> Result<u8> {
     )
 }
 
-/// Takes on the environment that `start` handed over, and becomes `tfwatch service` in it.
+/// The main process of a started unit. It takes on what `start` handed over, without running
+/// itself again: a command line is shown by `systemctl status`, and may hold a password.
 pub fn take_handover(file: &Path) -> Result<u8> {
     let handover: Handover =
         run_directory::read_json(file).with_context(|| format!("cannot read {}", file.display()))?;
     std::fs::remove_file(file)?;
     umask(Mode::from_bits_truncate(handover.umask));
-    let is_systemds = |(name, _): &(OsString, OsString)| SYSTEMD_VARIABLES.iter().any(|own| name == *own);
-    let mut command = Command::new(std::env::current_exe()?);
-    command.current_dir(PathBuf::from(handover.directory)).env_clear();
-    command
-        .envs(handover.environment.into_iter().filter(|it| !is_systemds(it)))
-        .envs(std::env::vars_os().filter(is_systemds));
-    Err(command.args(handover.arguments).exec()).context("cannot start the service")
+    env::set_current_dir(&handover.directory)?;
+    let is_users = |(name, _): &(OsString, OsString)| {
+        !name.is_empty() && !SYSTEMD_VARIABLES.iter().any(|own| name == *own)
+    };
+    // SAFETY: no thread has been started.
+    unsafe {
+        env::vars_os().filter(is_users).for_each(|(name, _)| env::remove_var(name));
+        handover.environment.into_iter().filter(is_users).for_each(|(name, value)| env::set_var(name, value));
+    }
+    let Some(Action::Start(args)) = Cli::try_parse_from(handover.arguments)?.action else {
+        bail!("{} starts nothing", file.display())
+    };
+    serve(args, Some(handover.run_id))
 }
 
 fn unit_name(run_id: &str) -> String {

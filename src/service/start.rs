@@ -1,6 +1,5 @@
 //! `tfwatch start`: makes a transient unit for one run.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -45,9 +44,10 @@ pub fn start(args: &RunArgs) -> Result<u8> {
 fn start_unit(id: &str, run_directory: &Path) -> Result<()> {
     let mask = umask(Mode::empty());
     umask(mask);
-    let own = ["service", "--run-id", id].map(OsString::from);
+
     let handover = Handover {
-        arguments: own.into_iter().chain(env::args_os().skip(2)).collect(),
+        run_id: id.to_owned(),
+        arguments: env::args_os().collect(),
         environment: env::vars_os().collect(),
         directory: env::current_dir()?.into(),
         umask: mask.bits(),

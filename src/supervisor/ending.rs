@@ -75,7 +75,7 @@ impl Supervisor {
         self.recorder.directories.extend(self.traces.directories.iter().cloned());
         self.recorder.find_errored_state(&mut self.sight);
         let keep_all = self.keep_logs || reason.is_some() || self.is_lost;
-        self.recorder.keep_logs(&self.directory, keep_all, keep_all || is_service);
+        self.recorder.record.logs = self.directory.logs(keep_all, keep_all || is_service);
 
         let record = &mut self.recorder.record;
         record.timeline = self.sight.with(|watch| watch.timeline()).unwrap_or_default();
@@ -105,6 +105,8 @@ impl Supervisor {
             self.recorder.save();
         }
         self.recorder.write_report();
+        // Only now: a record that says `running` reads `lost` once its directory has gone.
+        self.directory.clear_except(&self.recorder.record.logs);
         !is_trivial
     }
 

@@ -14,7 +14,6 @@ use crate::launch::Launch;
 use crate::pipeline::Moment;
 use crate::record::store::{self, Store};
 use crate::record::{ErroredState, FORMAT, Outcome, Record, redact};
-use crate::run_directory::RunDirectory;
 use crate::{hooks, report, shim};
 
 const SOONEST_REFRESH: Duration = Duration::from_secs(1);
@@ -155,24 +154,6 @@ impl Recorder {
                 self.record.errored_state.push(ErroredState { file: file.to_string_lossy().into(), command });
             }
         }
-    }
-
-    /// Empties the run's directory of all but the logs that are to be kept.
-    pub fn keep_logs(&mut self, directory: &RunDirectory, traces: bool, output: bool) {
-        let mut kept = directory.traces().ok().filter(|_| traces).unwrap_or_default();
-        kept.sort();
-        kept.extend(output.then(|| directory.output()));
-        kept.retain(|log| fs::symlink_metadata(log).is_ok_and(|file| file.is_file() && file.len() > 0));
-        for entry in fs::read_dir(&directory.0)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| !kept.contains(&entry.path()))
-        {
-            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
-        }
-        let _ = fs::remove_dir(&directory.0);
-        self.record.logs = kept;
     }
 
     /// Starts a hook, if there is one, without waiting for it.

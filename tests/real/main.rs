@@ -13,3 +13,11 @@ mod report_page;
 mod reports;
 
 // Supervision.
+mod control;
+mod faults;
+mod service;
+mod stopping;
+mod terminal;
+mod terragrunt;
+mod transparency;
+mod wrappers;

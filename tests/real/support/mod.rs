@@ -1,10 +1,13 @@
 //! What the real-tool tests share.
 #![allow(dead_code)]
 
+pub mod apply;
 pub mod backend;
 pub mod cloud;
 pub mod project;
 pub mod stall;
+pub mod systemd;
+pub mod terminal;
 
 use std::time::{Duration, Instant};
 

@@ -26,6 +26,7 @@ impl Tool {
     pub const TERRAGRUNT: Self = Self("terragrunt", "terragrunt");
     pub const TERRAGRUNT_0_67: Self = Self("terragrunt-0.67", "terragrunt");
     pub const AWS: Self = Self("aws", "aws");
+    pub const FAKETIME: Self = Self("faketime", "faketime");
 
     pub fn path(self) -> PathBuf {
         let path = tools().join(self.0).join("bin").join(self.1);
@@ -156,13 +157,15 @@ impl Project {
         found[0].0
     }
 
-    /// tfwatch's own processes get a moment to exit; anything else is a leftover at once.
+    /// tfwatch's own processes get a moment to exit; anything else is a leftover at once, apart
+    /// from a terminal's shell.
     #[track_caller]
     pub fn assert_no_process_left(&self) {
-        let mut left = self.processes();
-        left.retain(|(_, name)| !name.starts_with("tfw"));
-        assert_eq!(left, [], "processes were left behind");
-        wait_until("tfwatch has gone", || self.processes().is_empty());
+        let is_shell = |pid: &Pid| self.read(&format!("/proc/{pid}/cmdline")).ends_with("\0-i\0");
+        let left = || self.processes().into_iter().filter(|(pid, _)| !is_shell(pid));
+        let foreign: Vec<_> = left().filter(|(_, name)| !name.starts_with("tfw")).collect();
+        assert_eq!(foreign, [], "processes were left behind");
+        wait_until("tfwatch has gone", || left().next().is_none());
     }
 }
 

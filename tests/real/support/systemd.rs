@@ -1,0 +1,42 @@
+//! A private, real `systemd --user`.
+
+use nix::sys::signal::{Signal, kill};
+
+use super::{Project, Running, Tool, wait_until};
+
+pub struct UserManager {
+    host: Project,
+    running: Running,
+    /// Put before a command, runs it where the manager can be reached.
+    pub enter: String,
+}
+
+impl UserManager {
+    pub fn start() -> Self {
+        let host = Project::new(Tool::TERRAFORM, "");
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/real/support/with-user-systemd");
+        let mut running = host.spawn(&format!(
+            "PATH=$PATH:/usr/sbin:/sbin {script} sh -c 'ln -s $UNIT_DIR units; exec tail -f /dev/null'"
+        ));
+        wait_until("the manager is up", || {
+            assert!(running.is_running(), "a private systemd needs root: {}", running.stderr());
+            host.processes().iter().any(|(_, name)| name == "tail")
+        });
+        let enter = format!(
+            "nsenter --target {} --mount --pid --wd=. env XDG_RUNTIME_DIR=/run/xdg",
+            host.pid_of("tail")
+        );
+        Self { host, running, enter }
+    }
+
+    pub fn install_unit(&self, name: &str, text: &str) {
+        self.host.write(&format!("units/{name}"), text);
+    }
+}
+
+impl Drop for UserManager {
+    fn drop(&mut self) {
+        let _ = kill(self.host.pid_of("tail"), Signal::SIGTERM);
+        wait_until("the manager has gone", || !self.running.is_running());
+    }
+}
