@@ -13,7 +13,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{AccessFlags, ForkResult, access, fork};
 
 use crate::cli::RunArgs;
 use crate::client::{self, Client, Seat, Terminal};
@@ -122,9 +122,11 @@ pub fn check(args: &RunArgs) -> Result<Settings> {
     if let Some(report) = &args.report {
         anyhow::ensure!(!report.is_dir(), "--report {}: that is a directory; name a file", report.display());
         let path = std::path::absolute(report)?;
-        let nearest = path.ancestors().find(|path| path.exists()).unwrap_or(&path);
-        nix::unistd::access(nearest, nix::unistd::AccessFlags::W_OK).with_context(|| {
-            format!("--report {}: cannot write to {}", report.display(), nearest.display())
+        let directory = path.parent().unwrap_or(&path);
+        let target = if path.exists() { &path } else { directory };
+        let is_writable = fs::create_dir_all(directory).and_then(|()| Ok(access(target, AccessFlags::W_OK)?));
+        is_writable.with_context(|| {
+            format!("--report {}: cannot write to {}", report.display(), target.display())
         })?;
     }
     Ok(settings)

@@ -216,13 +216,15 @@ impl Scanner {
             role
         });
         let line = fs::read(id.path("cmdline")).unwrap_or_default();
+        let argv: Vec<_> = String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect();
+        let role = if is_provisioner(&argv) { Role::Other } else { role };
         let io = Io::from_file(id.path("io")).ok();
         let ticks = |count: u64| Duration::from_millis(count * 1000 / procfs::ticks_per_second());
         let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default();
         let process = Process {
             pid: stat.pid,
             parent: stat.ppid,
-            argv: String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect(),
+            argv,
             role,
             state: stat.state,
             age: uptime.saturating_sub(ticks(stat.starttime)),
@@ -234,6 +236,11 @@ impl Scanner {
     }
 }
 
+/// Up to 0.14, Terraform runs its provisioners as plugins from its own executable.
+fn is_provisioner(argv: &[String]) -> bool {
+    argv.get(1).is_some_and(|word| word == "internal-plugin")
+}
+
 /// Sorts out the children of each Terraform, some of which run its own executable.
 fn settle_roles(members: &mut [Member]) {
     for index in 0..members.len() {
@@ -243,11 +250,14 @@ fn settle_roles(members: &mut [Member]) {
         else {
             continue;
         };
-        let is_plugin = || child.id.variable("TF_PLUGIN_MAGIC_COOKIE").is_some();
+        let is_plugin =
+            || child.id.variable("TF_PLUGIN_MAGIC_COOKIE").is_some() && !is_provisioner(&child.process.argv);
         if !child.is_terraform() {
-            child.process.role = if is_plugin() { Role::Provider } else { child.process.role };
-        } else if child.threads == 1 || child.process.argv.get(1).is_some_and(|it| it == "internal-plugin") {
-            // Forked but not yet another program, or the provisioner plugin of an old version.
+            if is_plugin() {
+                child.process.role = Role::Provider;
+            }
+        } else if child.threads == 1 {
+            // Forked, but not yet another program.
             child.process.role = Role::Other;
         } else if child.id.variable("TF_FORKED").is_some()
             && child.process.argv.get(1..) == parent.process.argv.get(1..)

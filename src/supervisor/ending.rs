@@ -78,7 +78,7 @@ impl Supervisor {
         self.recorder.record.logs = self.directory.logs(keep_all, keep_all || is_service);
 
         let record = &mut self.recorder.record;
-        record.timeline = self.sight.with(|watch| watch.timeline()).unwrap_or_default();
+        record.timeline = self.sight.trusting(|watch| watch.timeline()).unwrap_or_default();
         (record.ended_at, record.exit_code, record.seconds_left) =
             (Some(Timestamp::now()), Some(code.into()), None);
         record.outcome = match reason {

@@ -31,8 +31,8 @@ use crate::client::Terminal;
 use crate::launch::Launch;
 use crate::linux::{self, Identity, Scanner, Tree};
 use crate::pipeline::{Moment, Watch};
-use crate::record::Reason;
 use crate::record::store::Store;
+use crate::record::{Reason, Record};
 use crate::run_directory::RunDirectory;
 use crate::settings::Settings;
 use alarm::Alarm;
@@ -176,6 +176,9 @@ impl Supervisor {
         self.is_lost = true;
         self.sight.lose("its supervisor died");
         self.traces.copy_only_what_is_new();
+        if let Ok(earlier) = self.store.load(&self.recorder.record.id) {
+            self.recorder.record = Record { supervisor_pid: self.recorder.record.supervisor_pid, ..earlier };
+        }
         let now = self.clock.now();
         if let Some(reason) =
             self.ledger.reason().or(self.recorder.record.service.as_ref().map(|_| Reason::Killed))

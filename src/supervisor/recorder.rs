@@ -61,7 +61,12 @@ impl Recorder {
     }
 
     pub fn diagnose(&mut self, sight: &mut Sight, now: Moment) {
-        sight.with(|watch| watch.diagnose(&mut self.record, now, Timestamp::now()));
+        let is_current =
+            sight.trusting(|watch| watch.diagnose(&mut self.record, now, Timestamp::now())).is_some();
+        // What was in flight at an interrupt stays true; what was in flight a while ago does not.
+        if !is_current && self.record.interrupts.is_empty() {
+            self.record.blockers.clear();
+        }
     }
 
     pub fn note(&mut self, note: &str) {

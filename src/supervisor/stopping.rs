@@ -98,6 +98,7 @@ impl Supervisor {
         if !held_back.is_empty() {
             self.console.relay(held_back, &self.links);
         }
+        stop.note_readers(&self.tree, now);
         stop.survey(&self.tree, self.command, &self.traces, &mut self.sight, &mut self.ledger);
 
         if !stopping.is_recorded {

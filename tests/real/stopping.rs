@@ -85,7 +85,7 @@ fn an_interrupt_sent_straight_to_terraform_is_counted() {
     run.wait_for("interrupted from elsewhere");
     run.signal(SIGINT);
     run.finish().assert_code(130);
-    apply.assert_stopped_cleanly("stopped", 130, "external");
+    assert_eq!(blockers(&apply.assert_stopped_cleanly("stopped", 130, "external")), HELD);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn the_apply_finishes_when_its_reader_goes_away() {
 fn a_reader_that_stops_reading_is_no_stall_and_an_interrupt_still_completes() {
     let apply = HeldApply::new();
     apply.run("mkfifo unread").assert_code(0);
-    let mut run = apply.start(&format!("exec 3<>unread; exec tfwatch --stall 3s -- {APPLY} >unread 3<&-"));
+    let mut run = apply.spawn(&format!("exec tfwatch --stall 3s -- {APPLY} >unread"));
     let reader = std::fs::File::open(apply.path("unread")).unwrap();
     apply.release("seq 30000; sleep 500");
     sleep(8.0);

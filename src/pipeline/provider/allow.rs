@@ -54,9 +54,7 @@ pub fn path(raw: &[u8], keep: usize) -> String {
 
 /// Words joined by dots, dashes or underscores: `eu-west-1`, `Microsoft.Network`, `v1beta1`.
 pub fn name(text: &[u8]) -> Option<String> {
-    text.split(|byte| b".-_".contains(byte))
-        .all(is_word)
-        .then(|| made_of(text, 64, b".-_"))?
+    text.split(|byte| b".-_".contains(byte)).all(is_word).then(|| made_of(text, 64, b".-_"))?
 }
 
 fn is_word(text: &[u8]) -> bool {

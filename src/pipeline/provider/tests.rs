@@ -294,7 +294,13 @@ fn any_line_of_an_unknown_dialect_is_life_for_that_provider_alone() {
 #[test]
 fn a_provider_may_serve_types_of_another_name() {
     let mut trace = Trace::default();
-    trace.log(AWS, "started").at(1).create(1, "aws_vpc").create(2, "widget_big").at(7).log(ACME, "still thinking");
+    trace
+        .log(AWS, "started")
+        .at(1)
+        .create(1, "aws_vpc")
+        .create(2, "widget_big")
+        .at(7)
+        .log(ACME, "still thinking");
     assert_eq!([trace.alive(1), trace.alive(2)], [None, second(7)]);
 }
 

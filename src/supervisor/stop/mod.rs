@@ -23,6 +23,9 @@ use wrappers::Wrappers;
 /// SIGKILL; and at last one that cannot be killed is given up on.
 const SWEEP: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(2), Duration::from_secs(5)];
 
+/// A reader such as `tee` has this long to end after its writer. Then it is a step like any other.
+const LAST_LINES: Duration = Duration::from_millis(500);
+
 pub struct Stop {
     pub reason: Reason,
     pub plan: Plan,
@@ -32,13 +35,15 @@ pub struct Stop {
     /// How many interrupts each trace is known to show.
     explained: FxHashMap<TraceId, usize>,
     traces_held: FxHashMap<Identity, TraceId>,
+    /// Processes that read another's output, and when they last had a writer.
+    fed_at: FxHashMap<Identity, Moment>,
     sweeping_since: Option<Moment>,
     terminated: Vec<Identity>,
 }
 
 impl Stop {
     pub fn new(reason: Reason, plan: Plan) -> Self {
-        let (explained, traces_held) = <_>::default();
+        let (explained, traces_held, fed_at) = <_>::default();
         let (targets, terminated) = <_>::default();
         Self {
             reason,
@@ -47,9 +52,18 @@ impl Stop {
             targets,
             explained,
             traces_held,
+            fed_at,
             sweeping_since: None,
             terminated,
         }
+    }
+
+    /// Notes who reads another's output now, so that it is let finish when its writer has gone.
+    pub fn note_readers(&mut self, tree: &Tree, now: Moment) {
+        self.fed_at
+            .extend(tree.others().filter(|it| wrappers::is_downstream(it, tree)).map(|it| (it.id, now)));
+        self.fed_at
+            .retain(|id, at| now.since(*at) < LAST_LINES && tree.members.iter().any(|it| it.id == *id));
     }
 
     /// Finds what the run waits for, counting first any interrupt that came from elsewhere.
@@ -95,7 +109,7 @@ impl Stop {
                 let is_work = || {
                     !it.is_outer_terraform
                         && !self.wrappers.includes(it.id)
-                        && !wrappers::is_downstream(it, tree)
+                        && !self.fed_at.contains_key(&it.id)
                 };
                 let is_own = || !tree.ancestors(it).any(|above| ledger.has(above.id));
                 ledger.has(it.id) || (it.id.may_be_signalled() && is_leaf() && is_work() && is_own())
@@ -144,7 +158,9 @@ impl Stop {
 
     /// Once nothing is waited for, ends what the run left behind. Tells whether that is done.
     pub fn sweep(&mut self, tree: &Tree, now: Moment) -> bool {
-        if !self.targets.is_empty() {
+        if !self.targets.is_empty()
+            || (self.sweeping_since.is_none() && self.fed_at.values().any(|at| *at < now))
+        {
             self.sweeping_since = None;
             return false;
         }

@@ -5,8 +5,8 @@ use nix::sys::signal::{Signal, kill};
 use super::{Project, Running, Tool, wait_until};
 
 pub struct UserManager {
-    host: Project,
     running: Running,
+    host: Project,
     /// Put before a command, runs it where the manager can be reached.
     pub enter: String,
 }
