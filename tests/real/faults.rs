@@ -86,8 +86,9 @@ fn a_panic_in_the_parser() {
 #[test]
 fn without_inotify_a_stall_is_still_caught() {
     let apply = HeldApply::new();
-    let line =
-        format!("echo 0 > /proc/sys/user/max_inotify_instances && TFWATCH_LOG=debug exec {WATCHED} {APPLY}");
+    let line = format!(
+        "echo 0 > /proc/sys/user/max_inotify_instances && exec env TFWATCH_LOG=debug {WATCHED} {APPLY}"
+    );
     let run = apply.run(&format!("unshare --map-root-user sh -c '{line}'")).assert_code(124);
     assert!(run.stderr.contains("no file events"), "{}", run.stderr);
     assert_eq!(blockers(&apply.assert_stopped_cleanly("stalled", 124, "stall")), HELD);

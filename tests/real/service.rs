@@ -20,6 +20,8 @@ impl Service {
         let mut service =
             Self { apply: HeldApply::new(), manager: UserManager::start(), unit: String::new() };
         service.apply.project.env.insert("AWS_SECRET_ACCESS_KEY".into(), "planted-key".into());
+        // /proc shows the environment that a service began with, and the tests find processes by it.
+        service.run("systemctl --user import-environment TEST_PROJECT").assert_code(0);
         let started = service.run(&format!("tfwatch start {arguments}")).assert_code(0);
         assert!(started.stderr.contains("loginctl enable-linger"), "{started:?}");
         service.unit = format!("tfwatch-{}", started.stdout.trim());

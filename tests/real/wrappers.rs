@@ -160,7 +160,8 @@ resource "terraform_data" "held" {
 }"#;
     let apply = HeldApply::with(Tool::TERRAFORM, resources);
     apply.write("main.tftest.hcl", "run \"one\" {}\nrun \"two\" {\n variables {\n hang = true\n }\n}\n");
-    let run = apply.run("tfwatch --stall 3s --grace 1s -- terraform test").assert_code(124);
+    // An interrupt lets the present run block finish, so only force ends this one.
+    let run = apply.run("tfwatch --stall 3s --grace 1s --force-after 4s -- terraform test").assert_code(124);
     assert!(apply.has("cleaned") && !run.stderr.contains("Two interrupts"), "{run:?}");
     let record = apply.record();
     assert_eq!(blockers(&record), [("terraform_data.held[0]", "local_command")]);

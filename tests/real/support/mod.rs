@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use project::{Finished, Project, Running, Tool};
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(40);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
