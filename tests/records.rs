@@ -253,6 +253,10 @@ fn secrets_in_a_command_are_masked() {
             r#"sh -c 'bash -c "terraform plan -var a=SECRET"'"#,
             r#"sh -c "bash -c 'terraform plan -var a=***'""#,
         ),
+        (
+            "sh -c \"# don't SECRET\nterraform plan -var 'a=x SECRET'\"",
+            "sh -c '#***\nterraform plan -var a=***'",
+        ),
         ("wrap '--args=-lock=false -var a=SECRET'", "wrap '--args=-lock=false -var a=***'"),
     ] {
         assert_eq!(masked(line), shlex::split(expected).unwrap(), "{line}");

@@ -79,6 +79,19 @@ fn forty_blockers_of_a_kind_read_as_one() {
 }
 
 #[test]
+fn two_locks_each_keep_their_own_command() {
+    let mut record = stored();
+    let mut other = record.blockers[1].clone();
+    other.lock.as_mut().unwrap().id = Some("other".into());
+    other.next_steps = vec!["Or:\nterraform force-unlock other".into()];
+    record.blockers[0].next_steps = (0..6).map(|index| format!("Step {index}.")).collect();
+    record.blockers.push(other);
+    for text in FORMATS.map(|format| render(&record, format)).into_iter().chain([summary(&record, false)]) {
+        assert_holds(&text, &["force-unlock 0b6c1f1e", "force-unlock other"]);
+    }
+}
+
+#[test]
 fn every_format_holds_the_evidence() {
     let evidence = [
         "/srv/infra/prod",

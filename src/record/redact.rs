@@ -105,13 +105,17 @@ fn names_secret(name: &str) -> bool {
 /// Shell text with each word masked in place, so that the rest reads as it was written.
 fn script(text: &str, depth: usize) -> String {
     let (mut masked, mut copied, mut before) = (String::new(), 0, String::new());
-    for range in shell_words(text) {
+    for range in shell_words(text, depth > 0) {
         let written = &text[range.clone()];
         let word = match shlex::split(written) {
             Some(parts) if !parts.is_empty() => parts.join(" "),
             _ => written.replace(['"', '\''], ""),
         };
-        let safe = argument(&before, &word, depth);
+        let safe = if depth > 0 && written.starts_with('#') {
+            format!("#{MASK}")
+        } else {
+            argument(&before, &word, depth)
+        };
         if safe != word {
             let quote = if safe.contains(char::is_whitespace) { "'" } else { "" };
             masked.extend([&text[copied..range.start], quote, &safe, quote]);
@@ -123,13 +127,17 @@ fn script(text: &str, depth: usize) -> String {
 }
 
 /// Where each word lies. Quotes and `$(...)` hold a word together, up to the end if never closed.
-fn shell_words(text: &str) -> Vec<Range<usize>> {
+fn shell_words(text: &str, has_comments: bool) -> Vec<Range<usize>> {
     let (mut words, mut open, mut start) = (Vec::new(), Vec::new(), 0);
     let mut letters = text.char_indices().peekable();
     while let Some((at, letter)) = letters.next() {
         match (open.last().copied(), letter) {
             (Some(close), _) if close == letter => drop(open.pop()),
             (Some('\''), _) => {}
+            // An apostrophe in a comment opens no quote.
+            (None, '#') if has_comments && at == start => {
+                while letters.next_if(|(_, next)| *next != '\n').is_some() {}
+            }
             (None, '\\') if at == start && letters.next_if(|(_, next)| *next == '\n').is_some() => {
                 start = at + 2
             }

@@ -20,6 +20,14 @@ pub fn without_keys(address: &str) -> String {
     bare
 }
 
+/// A provider's address without the host, which is nearly always the same.
+pub fn without_registry(address: &str) -> String {
+    let hosts = ["registry.terraform.io", "registry.opentofu.org"];
+    hosts.iter().fold(address.to_owned(), |address, host| {
+        address.replace(&format!("provider[\"{host}/"), "provider[\"")
+    })
+}
+
 /// The type of a resource, such as `aws_instance` or `data.aws_ami`, or `provider`.
 pub fn kind(address: &str) -> String {
     let bare = without_keys(address).replace("[*]", "");

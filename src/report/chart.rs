@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::address::without_registry;
 use super::lanes::{Lane, lanes};
 use super::story::{self, Story};
 use super::timing::{Timing, took};
@@ -163,7 +164,7 @@ impl Scale<'_> {
         let times = if is_folded { format!(" ×{}", count(lane.vertices)) } else { String::new() };
         ChartRow {
             y: 0,
-            label: shortened(&lane.label, LABEL_LENGTH - times.chars().count()) + &times,
+            label: shortened(&without_registry(&lane.label), LABEL_LENGTH - times.chars().count()) + &times,
             full_label: lane.label.clone(),
             class: bars.last().map_or("plain", |bar| bar.class),
             took: took(self.timing.covered_ms(&lane.spans)),
@@ -202,7 +203,9 @@ impl Scale<'_> {
                 to: (self.x(after.start_ms), *middles.get(&pair[1])?),
             })
         };
-        self.timing.critical_path.windows(2).filter_map(link).collect()
+        let is_shown = |index: &usize| middles.contains_key(index) || self.timing.matters(&[*index]);
+        let path: Vec<_> = self.timing.critical_path.iter().copied().filter(is_shown).collect();
+        path.windows(2).filter_map(link).collect()
     }
 
     /// From the last sign of life in a blocker, or the last work to finish, to the diagnosis.

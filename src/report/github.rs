@@ -38,7 +38,7 @@ pub fn github(record: &Record) -> Option<String> {
 
 fn annotation(record: &Record) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\n', "%0A");
-    let story = Story::of(record);
+    let story = Story::brief(record);
     let title = match story.findings.first() {
         _ if !story.errored_state.is_empty() => "state was not saved".to_owned(),
         Some(finding) => format!("{} ({})", finding.names[0], finding.cause),

@@ -10,7 +10,7 @@ use super::story::{self, Fact, Story};
 use super::timing::{Row, Table, Timing, took};
 use super::words::{count, name_of, printable, spoken, typed};
 use super::{address, health};
-use crate::record::{Action, Outcome, Record};
+use crate::record::{Action, Outcome, Record, Span};
 
 const KINDS: usize = 8;
 /// Longer lists of names are cut here. The JSON record has them whole.
@@ -59,7 +59,7 @@ pub fn report(record: &Record) -> String {
 /// The few numbers at the top of the page.
 fn figures(record: &Record, story: &Story, timing: Option<&Timing>) -> Vec<Fact> {
     let some = |number: usize| (number > 0).then(|| count(number));
-    let vertices = |keep: fn(&crate::record::Span) -> bool| {
+    let vertices = |keep: fn(&Span) -> bool| {
         let kept = record.timeline.iter().filter(|span| keep(span));
         some(kept.map(|span| (&span.vertex, &span.unit)).collect::<HashSet<_>>().len())
     };

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::address::{kind, without_keys};
 use super::story::in_unit;
 use super::timing::Timing;
-use crate::record::Span;
+use crate::record::{Action, Span};
 
 const UNFOLDED: usize = 40;
 /// Of each kind: blockers, steps of the critical path, and the slowest.
@@ -23,7 +23,7 @@ pub struct Lane {
     pub spans: Vec<usize>,
 }
 
-/// The lanes, in the order in which their longest work began.
+/// The lanes, by when their first change began, or else their first work.
 pub fn lanes(timing: &Timing) -> Vec<Lane> {
     let all = 0..timing.spans.len();
     let mut lanes = group(timing, all.clone(), |span| span.vertex.clone());
@@ -41,11 +41,15 @@ pub fn lanes(timing: &Timing) -> Vec<Lane> {
             lanes.extract_if(.., |lane| !lane.spans.iter().any(|index| notable.contains(index))).collect();
         lanes.extend(fold(timing, rest.into_iter().flat_map(|lane| lane.spans).collect()));
     }
+    for lane in lanes.iter_mut().filter(|lane| lane.vertices == 1) {
+        lane.spans.retain(|index| timing.matters(&[*index]));
+    }
+    lanes.retain(|lane| timing.matters(&lane.spans));
     lanes.sort_by_cached_key(|lane| {
-        let main = lane.spans.iter().map(|index| &timing.spans[*index]).filter(|span| span.action.is_some());
-        let last_phase = timing.spans[lane.spans[lane.spans.len() - 1]].phase;
-        let start = main.filter(|span| span.phase == last_phase).map(|span| span.start_ms).min();
-        start.unwrap_or(timing.spans[lane.spans[0]].start_ms)
+        let spans = lane.spans.iter().map(|index| &timing.spans[*index]);
+        let first_change =
+            spans.clone().find(|span| span.action.is_some_and(|action| action != Action::Read));
+        first_change.or(spans.clone().next()).map(|span| span.start_ms)
     });
     lanes
 }

@@ -34,7 +34,7 @@ pub fn status(run: Option<&str>, json: bool) -> Result<String> {
 
 /// One line on what a live run has in flight, for `systemctl status`.
 pub fn headline(record: &Record) -> String {
-    let story = Story::of(record);
+    let story = Story::brief(record);
     let Some(first) = story.findings.first() else { return story.verdict };
     let names: Vec<_> = story.findings.iter().flat_map(|finding| &finding.names).collect();
     let outlook =

@@ -2,13 +2,13 @@
 //!
 //! All text in here has been through `printable`. A format adds only its own escaping.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::words::{between, name_of, printable, some_of, spoken, typed, utc};
-use crate::record::{Action, Blocker, Cause, Outcome, Phase, Reason, Record, Unconfirmed};
+use crate::record::{Action, Api, Blocker, Cause, Outcome, Phase, Reason, Record, Unconfirmed};
 
 pub const LAST_OUTPUT: &str = "Last output";
 
@@ -56,7 +56,16 @@ pub struct Doubt {
 }
 
 impl Story {
+    /// With room to spare: a few blockers of one kind each keep their own facts and steps.
     pub fn of(record: &Record) -> Self {
+        Self::told(record, 3)
+    }
+
+    pub fn brief(record: &Record) -> Self {
+        Self::told(record, 1)
+    }
+
+    fn told(record: &Record, most_apart: usize) -> Self {
         let errored_state = record.errored_state.iter().map(|state| Step {
             sentence: printable(&format!(
                 "State could not be saved to the backend and is only in {}. Push it before any other run:",
@@ -74,7 +83,7 @@ impl Story {
         Self {
             verdict: verdict(record),
             errored_state: errored_state.collect(),
-            findings: findings(record),
+            findings: findings(record, most_apart),
             unconfirmed: record.unconfirmed.iter().map(Doubt::of).collect(),
             notes,
         }
@@ -136,9 +145,11 @@ fn verdict(record: &Record) -> String {
         (Outcome::Running, Some(_)) => "was interrupted and is still stopping",
         (Outcome::Succeeded, _) => "succeeded",
         (Outcome::Failed, _) => "failed",
+        (Outcome::Stalled, None) if is_saved_log(record) => "was stalled when the log ended",
         (Outcome::Stalled, None) => "stalled",
         (Outcome::Stalled, Some(_)) => "stalled and was interrupted",
         (Outcome::TimedOut, _) => "reached its timeout and was interrupted",
+        (Outcome::Stopped, Some(_)) if is_saved_log(record) => "was interrupted",
         (Outcome::Stopped, Some(Reason::Sigint)) => "was stopped by Ctrl-C or SIGINT",
         (Outcome::Stopped, Some(Reason::Sigterm)) => "was stopped by SIGTERM",
         (Outcome::Stopped, Some(Reason::Hangup)) => "was stopped by the loss of its terminal",
@@ -166,13 +177,19 @@ pub fn short_command(record: &Record) -> String {
     typed(&words)
 }
 
-fn findings(record: &Record) -> Vec<Finding> {
-    let mut blockers: Vec<_> = record.blockers.iter().collect();
-    let kind = |blocker: &Blocker| {
-        (blocker.busy, name_of(blocker.cause), blocker.api.as_ref().and_then(|api| api.operation.clone()))
-    };
-    blockers.sort_by_cached_key(|blocker| kind(blocker));
-    let mut kinds: Vec<_> = blockers.chunk_by(|a, b| kind(a) == kind(b)).collect();
+fn findings(record: &Record, most_apart: usize) -> Vec<Finding> {
+    let mut kinds = BTreeMap::<_, Vec<&Blocker>>::new();
+    for blocker in &record.blockers {
+        let call = blocker.api.as_ref().map(|api| (&api.operation, &api.region, &api.account, &api.code));
+        let lock = blocker.lock.as_ref().map(|lock| &lock.id);
+        let program = blocker.process.as_ref().map(|program| &program.name);
+        let kind = (blocker.busy, name_of(blocker.cause), blocker.action.map(doing), call, lock, program);
+        kinds.entry(kind).or_default().push(blocker);
+    }
+    let mut kinds: Vec<_> = kinds
+        .values()
+        .flat_map(|kind| kind.chunks(if kind.len() > most_apart { kind.len() } else { 1 }))
+        .collect();
     kinds.sort_by_key(|kind| (kind[0].busy, kind.iter().filter_map(|blocker| blocker.since).min()));
     kinds.into_iter().map(|kind| finding(kind, record)).collect()
 }
@@ -263,7 +280,7 @@ fn facts(blocker: &Blocker) -> Vec<Fact> {
 
 /// What an incident needs to know about the run as a whole.
 pub fn evidence(record: &Record) -> Vec<Fact> {
-    let of_calls = |field: fn(&crate::record::Api) -> &Option<String>| {
+    let of_calls = |field: fn(&Api) -> &Option<String>| {
         let mut values: Vec<_> =
             record.blockers.iter().filter_map(|blocker| field(blocker.api.as_ref()?).clone()).collect();
         values.sort_unstable();

@@ -41,7 +41,7 @@ pub fn summary(record: &Record, colour: bool) -> String {
     if ended_by_itself && record.errored_state.is_empty() {
         return String::new();
     }
-    let story = Story::of(record);
+    let story = Story::brief(record);
     let room = if record.outcome == Outcome::Stopped { STOPPED } else { SUMMARY };
     let mut page = Page { text: String::new(), colour, room };
     page.opening("tfwatch: ", &story);
@@ -107,10 +107,9 @@ impl Page {
         story.notes.iter().for_each(|note| self.line(1, &format!("Note: {note}")));
         // The full report has them under each finding.
         let mut steps: Vec<&Step> = Vec::new();
-        for step in shown.iter().filter(|_| !self.room.facts).flat_map(|finding| &finding.steps) {
-            if steps.len() < self.room.steps && !steps.contains(&step) {
-                steps.push(step);
-            }
+        for finding in shown.iter().filter(|_| !self.room.facts) {
+            let share = finding.steps.iter().take(self.room.steps.div_ceil(shown.len()));
+            steps.extend(share.filter(|step| !steps.contains(step)).collect::<Vec<_>>());
         }
         if !steps.is_empty() {
             self.heading("Next steps");

@@ -113,12 +113,7 @@ impl<'a> Timing<'a> {
             (without_keys(&span.vertex), &span.unit, span.phase)
         };
         let stretches = self.critical_path.chunk_by(|a, b| is_long && resource(a) == resource(b));
-        // Planning a resource often takes no time at all, and would only lengthen the list.
-        let matters = |steps: &&[usize]| {
-            self.percent(self.total_ms(steps)) >= 0.5
-                || self.spans[steps[0]].action.is_some_and(|action| action != Action::Read)
-        };
-        let mut stretches: Vec<_> = stretches.filter(matters).enumerate().collect();
+        let mut stretches: Vec<_> = stretches.filter(|steps| self.matters(steps)).enumerate().collect();
         let mut title = "Critical path".to_owned();
         if stretches.len() > PATH_STEPS {
             title += &format!(" (the {PATH_STEPS} longest of {} steps)", count(stretches.len()));
@@ -140,6 +135,15 @@ impl<'a> Timing<'a> {
             row
         };
         Table { title, rows: stretches.into_iter().map(row).collect() }
+    }
+
+    /// Whether this work is worth a place. Planning a resource often takes no time at all.
+    pub fn matters(&self, indices: &[usize]) -> bool {
+        let stands_out = |index: &usize| {
+            self.blocked.contains_key(index)
+                || self.spans[*index].action.is_some_and(|action| action != Action::Read)
+        };
+        indices.iter().any(stands_out) || self.percent(self.total_ms(indices)) >= 0.5
     }
 
     fn percent(&self, millis: u64) -> f64 {

@@ -134,7 +134,8 @@ fn a_bad_setting_starts_nothing() {
 
 #[test]
 fn a_live_run_is_private_listed_and_never_pruned() {
-    let project = Project::new(Tool::TERRAFORM, HANG);
+    let mut project = Project::new(Tool::TERRAFORM, HANG);
+    project.env.insert("TMPDIR".into(), project.path("").display().to_string());
     project.write("other/main.tf", "");
     let other_run = || project.run("cd other && tfwatch --keep-logs -- terraform plan").assert_code(0);
     other_run();
