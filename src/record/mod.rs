@@ -6,6 +6,7 @@
 pub mod disk;
 mod place;
 pub mod redact;
+pub mod secrets;
 pub mod store;
 
 use std::path::PathBuf;

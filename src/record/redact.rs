@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-const MASK: &str = "***";
+pub(super) const MASK: &str = "***";
 const LINE_LENGTH: usize = 200;
 /// A script quoted more deeply than this is masked whole.
 const DEEPEST_SCRIPT: usize = 8;
@@ -90,11 +90,11 @@ fn assignment(word: &str) -> Option<String> {
         .map(|(name, _)| format!("{name}={MASK}"))
 }
 
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter))
 }
 
-fn names_secret(name: &str) -> bool {
+pub(super) fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let endings = ["password", "passwd", "passphrase", "secret", "token", "key", "authorization", "cookie"];
