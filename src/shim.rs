@@ -1,7 +1,7 @@
 //! tfwatch standing in for `terraform` and `tofu` on a wrapper's `PATH`. It gives each Terraform a
 //! trace of its own, and lets none start once the run is stopping.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
@@ -13,6 +13,9 @@ use crate::pipeline::Role;
 use crate::run_directory::{self, RunDirectory, Setup, TraceNote};
 use crate::supervisor::Ledger;
 use crate::{linux, program};
+
+/// The process name of a shim that has refused to start its Terraform.
+pub const AT_THE_GATE: &CStr = c"tfw-gate";
 
 const NAMES: [&str; 2] = ["terraform", "tofu"];
 
@@ -76,6 +79,9 @@ pub fn run(words: &[OsString]) -> u8 {
     let run = env::var_os(run_directory::VARIABLE).map(|path| RunDirectory(path.into()));
     if run.as_ref().is_some_and(Ledger::says_stopping) {
         let _ = writeln!(io::stderr(), "tfwatch: not starting {}: the run is stopping", name.display());
+        // Failing at once would let the wrapper go on to its next command before it is frozen.
+        linux::name_process(AT_THE_GATE);
+        std::thread::sleep(std::time::Duration::from_secs(2));
         return 1;
     }
     match run.and_then(|run| Some((run_directory::read_json::<Setup>(&run.setup()).ok()?, run))) {

@@ -63,7 +63,7 @@ pub fn supervise(mut args: RunArgs, service: Option<Service>) -> Result<u8> {
     if service.is_none() && RunDirectory::enclosing().is_some() {
         return Ok(program::exec(program::command(&args.command, None)));
     }
-    let inherited = linux::open_descriptors();
+    let inherited = linux::inherited_descriptors();
     let settings = check(&args)?;
     let report_stream = args.report.take_if(|report| is_stream(report)).map(|report| {
         File::options().append(true).open(&report).with_context(|| format!("--report {}", report.display()))

@@ -31,13 +31,12 @@ pub fn adopt_orphans() {
     let _ = prctl::set_child_subreaper(true);
 }
 
-/// The descriptors above stderr that are open now.
-pub fn open_descriptors() -> Vec<RawFd> {
+/// The descriptors above stderr that this process was given. Its own are all close-on-exec.
+pub fn inherited_descriptors() -> Vec<RawFd> {
     let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let listed: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    // The listing's own descriptor is closed by now.
     // SAFETY: F_GETFD only asks about the number.
-    listed.into_iter().filter(|&fd| fd > 2 && unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0).collect()
+    listed.into_iter().filter(|&fd| fd > 2 && unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0).collect()
 }
 
 /// A short name for an open directory: a socket's address holds only 107 bytes.

@@ -85,6 +85,8 @@ pub struct Member {
     pub process: Process,
     /// It only relays for the Terraform that is its child, as Terraform did up to 0.14.
     pub is_outer_terraform: bool,
+    /// The name that `ps` shows.
+    pub short_name: String,
     threads: i64,
 }
 
@@ -232,7 +234,13 @@ impl Scanner {
             read: io.as_ref().map_or(0, |io| io.rchar),
             written: io.as_ref().map_or(0, |io| io.wchar),
         };
-        Member { id, process, is_outer_terraform: false, threads: stat.num_threads }
+        Member {
+            id,
+            process,
+            is_outer_terraform: false,
+            short_name: stat.comm.clone(),
+            threads: stat.num_threads,
+        }
     }
 }
 

@@ -109,7 +109,9 @@ impl Supervisor {
                 }
                 _ => WAIT_FOR_ECHO,
             };
-            if now.since(stopping.requested_at) < hold && stop.targets.iter().any(|it| !it.is_interrupted) {
+            if now.since(stopping.requested_at) < hold
+                && stop.targets.iter().any(|it| it.exposure.is_some() && !it.is_interrupted)
+            {
                 return false;
             }
             stopping.is_recorded = true;

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Ledger;
 use crate::linux::{Identity, Listeners, Member, Tree};
 use crate::pipeline::Role;
+use crate::shim::AT_THE_GATE;
 
 /// Even with no child, these are about to start something.
 const SCRIPT_RUNNERS: [&str; 8] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "make", "gmake"];
@@ -52,7 +53,11 @@ impl Wrappers {
                 Role::Terraform | Role::Provider => false,
                 Role::Terragrunt => true,
                 Role::Other if member.is_outer_terraform || self.needed.contains(&id) => false,
-                Role::Other if above.contains(&id) => true,
+                Role::Other
+                    if above.contains(&id) || member.short_name.as_bytes() == AT_THE_GATE.to_bytes() =>
+                {
+                    true
+                }
                 Role::Other => {
                     others.contains(&id) && !is_step() && starts_things() && !is_downstream(member, tree)
                 }

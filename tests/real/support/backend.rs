@@ -13,6 +13,8 @@ pub struct Stored {
     pub lock: Option<String>,
     /// Seconds that each save takes.
     pub save_delay: f64,
+    /// Seconds that each answer to a lock, an unlock or a read takes to arrive.
+    pub answer_delay: f64,
     /// Methods that are never answered.
     pub silent: Vec<&'static str>,
     /// Methods that are answered with 403.
@@ -88,6 +90,7 @@ fn answer(mut request: Request, shared: &Mutex<Stored>) {
     if stored.silent.contains(&method.as_str()) {
         return stored.unanswered.push(request);
     }
+    let answer_delay = stored.answer_delay;
     let (status, text) = match method.as_str() {
         method if stored.refused.contains(&method) => (403, String::new()),
         "GET" => stored.state.clone().map_or((404, String::new()), |state| (200, state)),
@@ -101,8 +104,10 @@ fn answer(mut request: Request, shared: &Mutex<Stored>) {
             drop(stored);
             super::sleep(delay);
             shared.lock().unwrap().state = Some(body);
-            (200, String::new())
+            return drop(request.respond(Response::empty(200)));
         }
     };
+    drop(stored);
+    super::sleep(answer_delay);
     let _ = request.respond(Response::from_string(text).with_status_code(status));
 }

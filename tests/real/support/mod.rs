@@ -1,5 +1,5 @@
 //! What the real-tool tests share.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports, reason = "the soak uses only a part")]
 
 pub mod apply;
 pub mod backend;
