@@ -30,14 +30,17 @@ pub fn answer(world: &mut World, request: &Request, path: &[&str]) -> Option<Rep
         _ if path.contains(&"operations") => operation("DONE"),
         (_, "POST") => {
             world.objects.insert(name.into(), request.body.clone());
-            operation("RUNNING")
+            // Once interrupted, the provider gives up on any operation that it would have to poll.
+            operation(if name.contains("pending") { "RUNNING" } else { "DONE" })
         }
         (_, "DELETE") => {
             world.objects.remove(name);
             operation("RUNNING")
         }
         _ => match world.objects.get(name) {
-            Some(network) => serde_json::from_str(network).unwrap(),
+            Some(_) => {
+                json!({ "name": name, "id": "1", "selfLink": request.path, "autoCreateSubnetworks": true })
+            }
             None => return error(404, "notFound"),
         },
     };
