@@ -143,6 +143,10 @@ impl Call {
         self.sent.is_some_and(|sent| !sent.is_bare)
     }
 
+    pub fn is_polled(&self, now: Moment) -> bool {
+        self.answers.count > 1 && self.answers.goes_on(now)
+    }
+
     /// Takes a response, and says whether the call succeeded.
     pub fn conclude(&mut self, error: Error, now: Moment) -> bool {
         self.sent = None;

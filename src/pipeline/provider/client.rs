@@ -1,10 +1,11 @@
 //! One provider, the backend or SSH: follows its calls, and decides which work each record is a
 //! sign of life for.
 
+use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::allow;
-use super::call::{Call, Error, Pace, Sent};
+use super::call::{Call, Error, MOMENT, Pace, Sent};
 use super::dump::Dump;
 use super::line::Line;
 use super::roster::{Roster, Turn};
@@ -37,6 +38,10 @@ pub struct Client {
     dump: Option<Dump>,
     /// Its latest sign of life that could be any work's.
     chatter_at: Option<Moment>,
+    /// Work has ended since the latest record.
+    pub has_ended: bool,
+    /// Until then, records may be those of work that has ended.
+    pub late_until: Moment,
     pub waiter: Pace,
     /// Its own locks that work has asked for and not got.
     pub mutexes: Vec<(Ticket, String)>,
@@ -50,17 +55,20 @@ impl Client {
     }
 
     pub fn read(&mut self, line: Line<'_>, signal: Option<Signal<'_>>, now: Moment) {
+        if std::mem::take(&mut self.has_ended) {
+            self.late_until = Moment(now.0.saturating_add(MOMENT));
+        }
         let (dump, skip) = match (signal, self.dump.take()) {
             (Some(Signal::Dump(dump)), _) => (dump, 1),
             (Some(signal), _) => return self.take(signal, line, now),
             (None, Some(dump)) if !line.is_stamped && line.rpc_id().is_none() => (dump, 0),
             (None, _) => return self.chatter(line, now),
         };
-        let lines = line.text.split(|&byte| byte == b'\n').skip(skip);
+        let mut lines = line.text.split_str("\n").skip(skip);
         let unstructured = Line::new(b"");
-        self.dump = Some(lines.fold(dump, |dump, text| {
+        self.dump = lines.try_fold(dump, |dump, text| {
             dump.read(text.trim_ascii_end(), |signal| self.take(signal, unstructured, now))
-        }));
+        });
     }
 
     fn take(&mut self, signal: Signal<'_>, line: Line<'_>, now: Moment) {
@@ -215,7 +223,7 @@ impl Client {
         if is_read && is_futile {
             return;
         }
-        if let [only] = thread.candidates[..] {
+        if let (false, &[only]) = (thread.may_be_late, &thread.candidates[..]) {
             self.roster.running.entry(only).and_modify(|work| work.answered_at = Some(now));
         }
         self.credit(key, now);

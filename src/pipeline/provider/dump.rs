@@ -44,8 +44,12 @@ impl Dump {
         Self::Request(Box::new(Draft { unruled: true, ..Draft::default() }))
     }
 
-    /// Takes the next line, and returns the dump as it then stands.
-    pub fn read(self, line: &[u8], mut report: impl FnMut(Signal<'_>)) -> Self {
+    /// Takes the next line, and returns the dump as it then stands, unless that line closed it.
+    pub fn read(self, line: &[u8], report: impl FnMut(Signal<'_>)) -> Option<Self> {
+        Some(self.advance(line, report)).filter(|_| !line.starts_with(RULE))
+    }
+
+    fn advance(self, line: &[u8], mut report: impl FnMut(Signal<'_>)) -> Self {
         match self {
             Self::Request(mut draft) => {
                 if !draft.completed_by(line) {

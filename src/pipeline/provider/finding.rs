@@ -43,7 +43,9 @@ impl Client {
     pub fn activity(&self, turn: Turn, now: Moment) -> Activity {
         let Some(work) = self.roster.running.get(&turn) else { return Activity::default() };
         let threads = self.threads.iter().filter(|(key, thread)| {
-            thread.candidates.contains(&turn) && !self.is_occupied_elsewhere(work, **key, now)
+            let is_shared = || self.roster.among(&thread.candidates).nth(1).is_some();
+            thread.candidates.contains(&turn)
+                && !(self.is_occupied_elsewhere(work, **key, now) && is_shared())
         });
         let threads: Vec<_> = threads.map(|(_, thread)| thread).collect();
         let findings = self.findings(&threads, work.answered_at, now);
@@ -92,7 +94,8 @@ impl Client {
     ) -> Vec<Finding<'a>> {
         let mut findings = Vec::new();
         for &thread in threads {
-            let is_doubtful = self.roster.among(&thread.candidates).count() < thread.candidates.len();
+            let is_doubtful =
+                thread.may_be_late || self.roster.among(&thread.candidates).count() < thread.candidates.len();
             let answers =
                 thread.calls.iter().filter(|call| call.answers.count > 0).map(|call| call.answers.last);
             let answered_at = answered_at.max(answers.max());
@@ -152,7 +155,7 @@ fn judge<'a>(
 ) -> Option<Finding<'a>> {
     let found = |weight, cause, failures| Some(Finding { weight, cause, thread, call, failures });
     let is_passed = |at: Moment| answered_at > Some(at);
-    let is_polled = call.answers.count > 1 && call.answers.goes_on(now);
+    let is_polled = call.is_polled(now);
     // The instance metadata service is where AWS clients look last for credentials.
     let seeks_credentials = call.api.operation.as_ref().is_some_and(|name| name.starts_with("ec2imds/"));
     let or_credentials = |cause| if seeks_credentials { Cause::Credentials } else { cause };
@@ -217,7 +220,7 @@ fn over_ssh(activity: Activity, threads: &[&Thread]) -> Activity {
     let host = api.host.or(only_host);
     let named = host.as_deref().unwrap_or("the remote host");
     let detail = match (api.operation.as_deref(), api.attempts) {
-        (Some(ssh::RUN), _) => format!("a command is running on {named} over SSH"),
+        (Some(ssh::RUN), _) => format!("a command is running on {named}"),
         (_, 1) => format!("SSH to {named} unanswered"),
         (_, attempts) => format!("SSH to {named} failed {}", times(attempts)),
     };

@@ -103,6 +103,7 @@ impl std::fmt::Debug for Calls {
 impl Calls {
     /// Work began to run, or moved on to another task (from refresh to plan, say).
     pub fn begin(&mut self, work: WorkId, owner: Owner<'_>, now: Moment) {
+        self.now = self.now.max(now);
         let remote_name = self.retire(work).and_then(|earlier| earlier.remote_name);
         let client = match owner.task {
             Task::Configure { provider: name }
@@ -170,7 +171,7 @@ impl Calls {
 
     fn retire(&mut self, work: WorkId) -> Option<Work> {
         let (client, turn) = self.running.remove(&work)?;
-        self.clients[client].end(turn)
+        self.clients[client].end(turn, self.now)
     }
 
     /// The client of the provider that wrote this record, if one did.

@@ -35,13 +35,13 @@ impl Client {
     }
 
     /// Finished work has no call out, so a call that is still out belongs to the candidates left.
-    pub fn end(&mut self, turn: Turn) -> Option<Work> {
+    pub fn end(&mut self, turn: Turn, now: Moment) -> Option<Work> {
         let work = self.roster.running.remove(&turn)?;
-        for key in self.open.iter().take(ELIMINATIONS).filter(|key| work.thread != Some(**key)) {
-            let thread = &self.threads[key];
-            let left: Vec<_> = self.roster.among(&thread.candidates).map(|(turn, _)| turn).take(2).collect();
-            if let (true, [only]) = (thread.is_whole_task, &left[..]) {
-                self.roster.running.entry(*only).and_modify(|work| _ = work.thread.get_or_insert(*key));
+        self.has_ended = true;
+        for index in 0..self.open.len().min(ELIMINATIONS) {
+            let key = self.open[index];
+            if work.thread != Some(key) && self.threads[&key].is_whole_task {
+                self.claim(key, now);
             }
         }
         if self.roster.running.is_empty() {
@@ -83,6 +83,7 @@ impl Client {
     pub fn hear(&mut self, key: Ticket, line: Line<'_>, now: Moment) {
         let thread = self.threads.entry(key).or_default();
         (thread.heard_at, thread.guessed) = (now, None);
+        thread.may_be_late = now < self.late_until;
         let mut candidates = std::mem::take(&mut thread.candidates);
         candidates.retain(|turn| self.roster.running.contains_key(turn));
         if candidates.is_empty() && !self.roster.running.is_empty() {
@@ -100,11 +101,20 @@ impl Client {
                 candidates.retain(is_free);
             }
         }
-        let thread = self.threads.entry(key).or_default();
-        if let (true, [only]) = (thread.occupies_owner(now), &candidates[..]) {
-            self.roster.running.entry(*only).and_modify(|work| work.thread = Some(key));
+        self.thread(key).candidates = candidates;
+        self.claim(key, now);
+    }
+
+    /// Makes a thread with one candidate left that work's own, unless the work is in another.
+    fn claim(&mut self, key: Ticket, now: Moment) {
+        let thread = &self.threads[&key];
+        let mut left = self.roster.among(&thread.candidates);
+        let (Some((turn, work)), None) = (left.next(), left.next()) else { return };
+        drop(left);
+        if (thread.is_whole_task || thread.occupies_owner(now)) && !self.is_occupied_elsewhere(work, key, now)
+        {
+            self.roster.running.entry(turn).and_modify(|work| work.thread = Some(key));
         }
-        thread.candidates = candidates;
     }
 
     pub fn is_occupied_elsewhere(&self, work: &Work, key: Ticket, now: Moment) -> bool {

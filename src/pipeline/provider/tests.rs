@@ -219,6 +219,17 @@ fn a_sibling_that_failed_and_ended_does_not_lend_its_error() {
 }
 
 #[test]
+fn records_that_come_after_their_work_has_ended_hide_no_hang() {
+    let mut trace = Trace::default();
+    trace.create(1, "aws_vpc").create(2, "aws_vpc").create(3, "google_dns_zone").create(4, "google_dns_zone");
+    trace.ask_aws("late", "DescribeVpcs", "").ask_aws("hung", "CreateVpc", "").ask_google("POST /zones");
+    trace.at(1).calls.end(WorkId(2));
+    trace.calls.end(WorkId(4));
+    trace.aws("late", "DescribeVpcs", 200, "").aws("later", "CreateVpc", 500, "").google("GET /zones/a", 200);
+    assert_eq!([1, 3].map(|work| trace.at(60).of(work).cause), [Some(Cause::ApiUnanswered); 2]);
+}
+
+#[test]
 fn remote_ids_tell_siblings_apart_even_when_they_come_late() {
     let mut trace = Trace::default();
     trace.create(1, "aws_vpc").create(2, "aws_vpc");
@@ -292,6 +303,13 @@ fn any_line_of_an_unknown_dialect_is_life_for_that_provider_alone() {
 }
 
 #[test]
+fn the_lines_of_a_dump_are_no_life_but_those_after_it_are() {
+    let mut trace = Trace::default();
+    assert_eq!(trace.create(1, "google_dns_zone").ask_google("POST /zones").alive(1), None);
+    assert_eq!(trace.at(7).log(GOOGLE, "uploaded 7%").alive(1), second(7));
+}
+
+#[test]
 fn a_provider_may_serve_types_of_another_name() {
     let mut trace = Trace::default();
     trace
@@ -342,7 +360,7 @@ fn ssh_names_its_host_and_never_its_command() {
     trace.at(30).log("", "Connecting to 192.0.2.1:22 for SSH").log("", "starting ssh KeepAlives");
     let activity = trace.log("", "starting remote command: login hunter2").of(1);
     assert_eq!((activity.alive_at, activity.cause), (second(30), Some(Cause::RemoteCommand)));
-    assert_eq!(activity.detail, "a command is running on 192.0.2.1:22 over SSH");
+    assert_eq!(activity.detail, "a command is running on 192.0.2.1:22");
 }
 
 #[test]

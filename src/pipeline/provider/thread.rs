@@ -23,6 +23,9 @@ pub struct Thread {
     /// The most recently made is last.
     pub calls: Vec<Call>,
     pub heard_at: Moment,
+    /// Its latest record came just after some work ended. A provider's records reach the trace later
+    /// than Terraform's own, so it may be that work's.
+    pub may_be_late: bool,
     /// The request that was given a response which another open request could have had.
     pub guessed: Option<Call>,
 }
@@ -63,6 +66,10 @@ impl Thread {
 
     /// Whether the work that owns it can be making no other calls now.
     pub fn occupies_owner(&self, now: Moment) -> bool {
-        self.is_whole_task || !self.is_rpc && self.is_obstructed(now)
+        if self.is_whole_task {
+            self.has_trouble() || self.calls.iter().any(|call| call.is_polled(now))
+        } else {
+            !self.is_rpc && self.is_obstructed(now)
+        }
     }
 }
