@@ -129,6 +129,19 @@ pub enum Action {
     ServiceStopped,
 }
 
+/// Hidden subcommands are left out, which the generators would not do by themselves.
+pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let full = Cli::command();
+    let visible = full.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
+    let mut command = clap::Command::new("tfwatch")
+        .args(full.get_arguments())
+        .subcommands(visible)
+        .version(env!("CARGO_PKG_VERSION"));
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "tfwatch", &mut script);
+    script
+}
+
 /// One page: the main command, then a section for each subcommand.
 pub fn man_page() -> std::io::Result<Vec<u8>> {
     let mut command = Cli::command().disable_help_subcommand(true);

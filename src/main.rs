@@ -6,8 +6,8 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser};
-use tfwatch::cli::{Action, Cli};
+use clap::Parser;
+use tfwatch::cli::{self, Action, Cli};
 use tfwatch::client::remote;
 use tfwatch::{OWN_ERROR, explain, launch, report, service, settings, shim};
 use tracing_subscriber::filter::Targets;
@@ -44,12 +44,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         }
         Action::Explain { file, format } => print(report::render(&explain::explain(&file)?, format)),
         Action::Config { flags } => print(settings::describe(&flags)?),
-        Action::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "tfwatch", &mut script);
-            print(script)
-        }
-        Action::Man => print(tfwatch::cli::man_page()?),
+        Action::Completions { shell } => print(cli::completions(shell)),
+        Action::Man => print(cli::man_page()?),
         Action::Service(run) => service::serve(run, None),
         Action::TakeHandover { file } => service::take_handover(&file),
         Action::ServiceStopped => service::clean_up(),

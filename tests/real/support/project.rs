@@ -68,7 +68,8 @@ impl Project {
             ("TEST_PROJECT", at("")),
         ];
         let project = Self { root, tool, env: env.map(|(name, value)| (name.to_owned(), value)).into() };
-        project.link("tfwatch", env!("CARGO_BIN_EXE_tfwatch"));
+        project
+            .link("tfwatch", std::env::var_os("TFWATCH_BIN").unwrap_or(env!("CARGO_BIN_EXE_tfwatch").into()));
         project.link(tool.1, tool.path());
         project.write("main.tf", config);
         project
