@@ -93,7 +93,7 @@ pub enum Action {
     },
     /// Print a run's record, safe to share
     Report {
-        #[arg(help = RUN)]
+        /// A run id, or a file that --report wrote [default: the newest run started in this directory]
         run: Option<String>,
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
@@ -129,6 +129,13 @@ pub enum Action {
     ServiceStopped,
 }
 
+/// Whether these words, which did not parse, look like a command with no `--` before it.
+pub fn lacks_separator(words: &[OsString]) -> bool {
+    let subcommand = words.get(1).and_then(|word| Cli::command().find_subcommand(word).cloned());
+    let takes_command = subcommand.is_none_or(|it| it.get_arguments().any(clap::Arg::is_last_set));
+    takes_command && words.len() > 1 && !words.iter().any(|word| word == "--")
+}
+
 /// Hidden subcommands are left out, which the generators would not do by themselves.
 pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let full = Cli::command();
@@ -136,6 +143,7 @@ pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let mut command = clap::Command::new("tfwatch")
         .args(full.get_arguments())
         .subcommands(visible)
+        .subcommand_negates_reqs(true)
         .version(env!("CARGO_PKG_VERSION"));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "tfwatch", &mut script);

@@ -18,10 +18,13 @@ fn main() -> ExitCode {
     if words.first().is_some_and(|program| shim::stands_in_for(program)) {
         return shim::run(&words).into();
     }
-    let cli = match Cli::try_parse_from(words) {
+    let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();
+            if usage.use_stderr() && cli::lacks_separator(&words) {
+                eprintln!("The command goes after two dashes, as in: tfwatch -- terraform apply");
+            }
             return ExitCode::from(if usage.use_stderr() { OWN_ERROR } else { 0 });
         }
     };

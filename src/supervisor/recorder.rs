@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::sight::Sight;
 use crate::launch::Launch;
 use crate::pipeline::Moment;
+use crate::record::secrets::Secrets;
 use crate::record::store::{self, Store};
 use crate::record::{ErroredState, FORMAT, Outcome, Record, redact};
 use crate::{hooks, report, shim};
@@ -25,6 +26,7 @@ pub struct Recorder {
     pub directories: BTreeSet<PathBuf>,
     /// What has gone wrong here, for the user to be told.
     pub failures: Vec<String>,
+    secrets: Secrets,
     store: Store,
     report_file: Option<PathBuf>,
     report_stream: Option<File>,
@@ -50,6 +52,7 @@ impl Recorder {
             record,
             directories: [shim::working_directory(&launch.args.command)].into(),
             failures: Vec::new(),
+            secrets: Secrets::new(words, std::env::vars_os()),
             store: launch.run.store.clone(),
             report_file: launch.args.report.clone(),
             report_stream: launch.report_stream.take(),
@@ -63,6 +66,7 @@ impl Recorder {
     pub fn diagnose(&mut self, sight: &mut Sight, now: Moment) {
         let is_current =
             sight.trusting(|watch| watch.diagnose(&mut self.record, now, Timestamp::now())).is_some();
+        self.secrets.hide(&mut self.record);
         // What was in flight at an interrupt stays true; what was in flight a while ago does not.
         if !is_current && self.record.interrupts.is_empty() {
             self.record.blockers.clear();

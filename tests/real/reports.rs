@@ -17,7 +17,7 @@ const USER_FILE: &str = "../home/.config/tfwatch/config.toml";
 const HANG: &str = r#"
 variable "password" { default = "" }
 resource "terraform_data" "hang" {
-  provisioner "local-exec" { command = "mkfifo go; exec cat go" }
+  provisioner "local-exec" { command = "mkfifo go; echo using ${var.password}; exec cat go" }
 }
 resource "terraform_data" "after" { input = terraform_data.hang.id }
 "#;
@@ -46,6 +46,7 @@ fn each_hook_gets_the_record_of_its_moment() {
         let record = json(&project, name);
         assert_eq!(record["blockers"][0]["vertex"], "terraform_data.hang", "{name}");
         assert_eq!(record["outcome"], outcome, "{name}");
+        assert_eq!(record["blockers"][0]["process"]["last_output"], "using ***", "{name}");
         assert!(!project.read(name).contains("hunter2"));
     }
     assert_eq!(json(&project, "exit.json")["exit_code"], 124);

@@ -75,7 +75,7 @@ fn a_command_that_cannot_run_exits_as_in_a_shell() {
             .contains("terrafrom: command not found")
     );
     project.run("tfwatch -- ./main.tf").assert_code(126);
-    project.run("tfwatch terraform plan").assert_code(125);
+    assert!(project.run("tfwatch terraform plan").assert_code(125).stderr.contains("after two dashes"));
     project.run("tfwatch --report /proc/nowhere/run.json -- touch ran").assert_code(125);
     assert!(!project.has("ran"));
     assert_eq!(project.run("find ~ -type f").stdout, "");
