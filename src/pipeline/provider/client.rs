@@ -42,6 +42,8 @@ pub struct Client {
     pub has_ended: bool,
     /// Until then, records may be those of work that has ended.
     pub late_until: Moment,
+    /// When a call was last heard of while no work was known to run.
+    pub ownerless_at: Option<Moment>,
     pub waiter: Pace,
     /// Its own locks that work has asked for and not got.
     pub mutexes: Vec<(Ticket, String)>,

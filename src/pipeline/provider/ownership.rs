@@ -1,9 +1,9 @@
 //! Ties a client's threads to its work. Records carry no address, so a thread starts with all the
 //! work that fits it as candidates, and loses them as the trace rules them out.
 
-use super::client::{Client, Kind};
+use super::client::Client;
 use super::line::Line;
-use super::roster::{Turn, Work};
+use super::roster::{MAX_CANDIDATES, Turn, Work};
 use super::signal::{Request, Ticket};
 use super::thread::Thread;
 use crate::pipeline::Moment;
@@ -15,12 +15,12 @@ const ELIMINATIONS: usize = 16;
 
 impl Client {
     pub fn begin(&mut self, turn: Turn, work: Work) {
-        // A backend's request can be the very record that shows its work to have begun.
-        if self.kind == Kind::Backend {
-            let just_heard = self.threads.values_mut().filter(|thread| thread.heard_at == work.began_at);
-            just_heard
-                .filter(|thread| thread.candidates.is_empty())
-                .for_each(|thread| thread.candidates.push(turn));
+        // Some work is known to have begun only after its first calls have been read.
+        if self.ownerless_at >= Some(work.began_at) {
+            let is_early = |thread: &&mut Thread| thread.was_ownerless && thread.heard_at >= work.began_at;
+            for thread in self.threads.values_mut().filter(is_early) {
+                thread.candidates.extend((thread.candidates.len() < MAX_CANDIDATES).then_some(turn));
+            }
         }
         self.roster.running.insert(turn, work);
     }
@@ -101,7 +101,11 @@ impl Client {
                 candidates.retain(is_free);
             }
         }
-        self.thread(key).candidates = candidates;
+        if candidates.is_empty() {
+            self.ownerless_at = Some(now);
+        }
+        let thread = self.thread(key);
+        (thread.was_ownerless, thread.candidates) = (candidates.is_empty(), candidates);
         self.claim(key, now);
     }
 

@@ -10,7 +10,7 @@ use crate::pipeline::Moment;
 use crate::record::Action;
 
 /// A call is tied to no more than this many pieces of work: those that began last.
-const MAX_CANDIDATES: usize = 256;
+pub const MAX_CANDIDATES: usize = 256;
 
 /// One piece of work in one task. Later turns are greater.
 pub type Turn = u64;

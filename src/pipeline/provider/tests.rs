@@ -230,6 +230,15 @@ fn records_that_come_after_their_work_has_ended_hide_no_hang() {
 }
 
 #[test]
+fn work_that_is_learnt_of_late_gets_the_calls_made_since_it_began() {
+    let mut trace = Trace::default();
+    trace.at(1).ask_aws("before", "DeleteVpc", "").at(5).ask_aws("after", "CreateVpc", "");
+    trace.at(3).create(1, "aws_vpc").create(2, "aws_vpc");
+    let api = trace.at(60).of(1).api.unwrap();
+    assert_eq!((api.operation.unwrap(), api.shared_with), ("EC2/CreateVpc".into(), vec!["work2".into()]));
+}
+
+#[test]
 fn remote_ids_tell_siblings_apart_even_when_they_come_late() {
     let mut trace = Trace::default();
     trace.create(1, "aws_vpc").create(2, "aws_vpc");

@@ -26,6 +26,8 @@ pub struct Thread {
     /// Its latest record came just after some work ended. A provider's records reach the trace later
     /// than Terraform's own, so it may be that work's.
     pub may_be_late: bool,
+    /// No work was known to run at its latest record.
+    pub was_ownerless: bool,
     /// The request that was given a response which another open request could have had.
     pub guessed: Option<Call>,
 }
