@@ -49,19 +49,14 @@ impl SpillFilter {
         self.state != State::Clean
     }
 
-    /// Appends to `shown` what may be shown of `bytes`.
-    pub fn pass(&mut self, mut bytes: &[u8], shown: &mut Vec<u8>) {
+    /// Takes log records out of the output that `shown` has gained since `start`.
+    pub fn clean(&mut self, shown: &mut Vec<u8>, mut start: usize) {
         if self.state == State::Clean {
-            let start = self.announcement.find(bytes);
-            let (before, rest) = bytes.split_at(start.unwrap_or(bytes.len()));
-            shown.extend_from_slice(before);
-            if start.is_none() {
-                return;
-            }
-            (bytes, self.state) = (rest, State::BetweenRecords);
+            let Some(found) = self.announcement.find(&shown[start..]) else { return };
+            (start, self.state) = (start + found, State::BetweenRecords);
         }
         let mut text = std::mem::take(&mut self.held);
-        text.extend_from_slice(bytes);
+        text.extend(shown.drain(start..));
         for line in text.lines_with_terminator() {
             let may_begin_record = line[0].is_ascii_digit() || line.starts_with(b"{\"@");
             if !line.ends_with(b"\n") && may_begin_record && line.len() < 64 {
@@ -108,14 +103,23 @@ mod tests {
         Authorization: secret\n\n{\"password\": \"secret\"}\na.b: Creating...\n\
         2027-01-02T00:18:31.384-0800 [TRACE] secret\n\x1b[1mApply complete!\n\nOutputs:\n";
 
+    fn pass(filter: &mut SpillFilter, bytes: &[u8], shown: &mut Vec<u8>) {
+        shown.extend_from_slice(bytes);
+        filter.clean(shown, shown.len() - bytes.len());
+    }
+
     #[test]
     fn records_are_dropped_and_messages_kept_however_the_bytes_are_split() {
         for record_start in [0, SPILL.rfind("2027").unwrap()] {
             for split in record_start..record_start + 40 {
                 let (mut filter, mut shown) = (SpillFilter::new("/runs/1"), Vec::new());
-                filter.pass(b"hello\nError opening log file: open /runs/1/trace.log: denied\n", &mut shown);
-                filter.pass(&SPILL.as_bytes()[..split], &mut shown);
-                filter.pass(&SPILL.as_bytes()[split..], &mut shown);
+                pass(
+                    &mut filter,
+                    b"hello\nError opening log file: open /runs/1/trace.log: denied\n",
+                    &mut shown,
+                );
+                pass(&mut filter, &SPILL.as_bytes()[..split], &mut shown);
+                pass(&mut filter, &SPILL.as_bytes()[split..], &mut shown);
                 assert_eq!(shown.as_bstr(), "hello\na.b: Creating...\n\x1b[1mApply complete!\n\nOutputs:\n");
             }
         }
@@ -125,7 +129,7 @@ mod tests {
     fn a_users_own_log_is_left_alone() {
         let text = format!("Error opening log file: open /theirs.log: denied\n{SPILL}");
         let (mut filter, mut shown) = (SpillFilter::new("/runs/1"), Vec::new());
-        filter.pass(text.as_bytes(), &mut shown);
+        pass(&mut filter, text.as_bytes(), &mut shown);
         assert_eq!(shown.as_bstr(), text);
     }
 }

@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::logging::spill::SpillFilter;
 
-const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 64 << 10;
 
 /// How much a reader may fall behind once the run is stopping, before output is dropped.
 const LONGEST_BACKLOG: usize = 8 << 20;
@@ -33,7 +33,6 @@ struct Flow {
 }
 
 struct State {
-    buffer: Box<[u8]>,
     filter: SpillFilter,
     backlog: Vec<u8>,
     unseen: Vec<u8>,
@@ -48,7 +47,6 @@ struct State {
 impl Pump {
     pub fn start(source: File, destination: Option<File>, filter: SpillFilter) -> io::Result<Self> {
         let state = State {
-            buffer: vec![0; CHUNK].into(),
             filter,
             backlog: Vec::new(),
             unseen: Vec::new(),
@@ -76,7 +74,7 @@ impl Pump {
     pub fn interject(&self, bytes: &[u8], on_new_line: bool) -> u64 {
         let mut state = self.flow.state();
         let start = state.queued;
-        let mut budget = 4 * CHUNK;
+        let mut budget = 16 * CHUNK;
         while let Some(count @ 1..) = Some(state.read(&self.flow.source)).filter(|_| budget > 0) {
             budget = budget.saturating_sub(count);
         }
@@ -150,14 +148,15 @@ impl Flow {
 
 impl State {
     /// Reads once from the source into the backlog, and returns how much it got.
-    fn read(&mut self, mut source: &File) -> usize {
-        let count = match source.read(&mut self.buffer) {
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return 0,
-            result => result.unwrap_or(0),
-        };
-        self.source_is_open = count > 0;
+    fn read(&mut self, source: &File) -> usize {
         let start = self.backlog.len();
-        self.filter.pass(&self.buffer[..count], &mut self.backlog);
+        self.backlog.reserve(CHUNK);
+        // What was read before an error is kept. A terminal with no writer left gives EIO.
+        let result = source.take(CHUNK as u64).read_to_end(&mut self.backlog);
+        self.source_is_open =
+            result.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |count| count == CHUNK);
+        let count = self.backlog.len() - start;
+        self.filter.clean(&mut self.backlog, start);
         if self.unseen.len() < MOST_UNSEEN {
             self.unseen.extend_from_slice(&self.backlog[start..]);
         }
