@@ -221,7 +221,8 @@ fn outside_at_trace(text: &[u8]) -> Option<Outside<'_>> {
     } else if text.starts_with(b"backendMigrateState") {
         Some(Outside::Migrate)
     } else {
-        after!(text, "providercache.fillMetaCache", "modsdir: writing").map(|_| Outside::Done)
+        after!(text, "providercache.fillMetaCache", "modsdir: writing", "Releasing global provider lock")
+            .map(|_| Outside::Done)
     }
 }
 

@@ -8,10 +8,13 @@ use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
 use super::Moment;
-use super::head::Head;
+use super::head::{self, Head};
 
 /// A prefix longer than this is text that happens to quote a log.
 const MAX_PREFIX: usize = 300;
+
+/// The length of Terragrunt's times, which have no date.
+pub const TIME_OF_DAY: usize = "12:00:01.234".len();
 
 /// What came before the latest record, which its further lines have too.
 #[derive(Debug, Default)]
@@ -59,8 +62,9 @@ impl Prefix {
     /// A prefix's fields may vary in width, but not in number.
     fn strip<'a>(&self, line: &'a [u8]) -> &'a [u8] {
         let padding = self.bytes.len() - self.bytes.trim_ascii_end().len();
-        if padding == 0 {
-            return line.get(self.bytes.len()..).unwrap_or_default();
+        if let Some(&last) = self.bytes.last().filter(|_| padding == 0) {
+            let count = self.bytes.iter().filter(|&&byte| byte == last).count();
+            return memchr::memchr_iter(last, line).nth(count - 1).map_or(line, |end| &line[end + 1..]);
         }
         let mut rest = line;
         for _ in 0..self.words {
@@ -73,6 +77,9 @@ impl Prefix {
 
 /// The record in a line, and where it starts.
 fn find(line: &[u8]) -> Option<(usize, Framed<'_>)> {
+    if let Some(found) = relogged(line) {
+        return Some(found);
+    }
     let mut untimed = None;
     for at in memchr::memchr2_iter(b'[', b'{', &line[..line.len().min(MAX_PREFIX)]) {
         if line[at..].starts_with(b"{\"@") {
@@ -96,6 +103,17 @@ fn find(line: &[u8]) -> Option<(usize, Framed<'_>)> {
     untimed
 }
 
+/// Terragrunt logs Terraform's records again as its own: `12:00:01.234 TRACE  [unit] tofu: TF_LOG: text`.
+fn relogged(line: &[u8]) -> Option<(usize, Framed<'_>)> {
+    const MARK: &str = "TF_LOG: ";
+    let start =
+        line[..line.len().min(MAX_PREFIX)].find(MARK).filter(|&start| line[..start].ends_with(b": "))?;
+    let mut words = line[..start].fields().skip_while(|word| word.len() != TIME_OF_DAY || word[2] != b':');
+    let (stamp, is_trace_level) = (words.next()?, words.next()? == b"TRACE");
+    let (source, text) = head::split_source(&line[start + MARK.len()..]);
+    Some((start, Framed::Record(Head { stamp, is_trace_level, source, text })))
+}
+
 /// Turns a log's times into moments, counted from 1970 in the log's own zone, since old versions
 /// mix times that name their zone with times that do not.
 #[derive(Debug, Default)]
@@ -107,6 +125,9 @@ pub struct Stamps {
 
 impl Stamps {
     pub fn moment(&mut self, stamp: &[u8]) -> Option<Moment> {
+        if stamp.len() == TIME_OF_DAY {
+            return self.moment(&[b"1970-01-01T", stamp].concat());
+        }
         let (minute, rest) = stamp.split_first_chunk::<16>()?;
         let (seconds, rest) = rest.split_first_chunk::<3>()?;
         let digits = rest
@@ -121,7 +142,10 @@ impl Stamps {
     }
 
     pub fn wall(&self, moment: Moment) -> Option<Timestamp> {
-        let local = Timestamp::UNIX_EPOCH.checked_add(moment.0).ok().filter(|_| !moment.0.is_zero())?;
+        let local = Timestamp::UNIX_EPOCH
+            .checked_add(moment.0)
+            .ok()
+            .filter(|_| moment.0 >= Duration::from_hours(24))?;
         local.checked_sub(jiff::SignedDuration::from(self.zone.unwrap_or(Offset::UTC))).ok()
     }
 

@@ -46,7 +46,7 @@ fn names_logger(text: &[u8]) -> bool {
     matches!(plugin, Some([] | [b'.' | b':', ..])) || text.starts_with(b"backend-")
 }
 
-fn split_source(text: &[u8]) -> (&[u8], &[u8]) {
+pub fn split_source(text: &[u8]) -> (&[u8], &[u8]) {
     if matches!(text.first(), Some(b'p' | b'b'))
         && names_logger(text)
         && let Some(end) = memchr::memchr2(b':', b' ', text).filter(|&end| text[end] == b':')

@@ -46,7 +46,7 @@ impl Hearing {
                 Said::Heartbeat | Said::Other => {}
                 Said::Interrupted => self.interrupted |= tails.iter().any(can_be_interrupted),
                 _ if deliver(tails, unit.as_deref(), &said, now) || self.early.len() >= MAX_EARLY => {}
-                Said::About(_, Remark::Began(None)) => {}
+                Said::About(_, Remark::Began { id: None, .. }) => {}
                 Said::About(..) | Said::RemoteRun(_) => self.early.push((unit, said, now)),
                 _ => {}
             }

@@ -9,7 +9,7 @@ use jiff::fmt::strtime;
 use serde_json::Value;
 
 use super::address;
-use crate::record::{Lock, redact};
+use crate::record::{Action, Lock, redact};
 
 /// More of a line than this tells nothing more.
 pub const MAX_OUTPUT_LINE: usize = 16 << 10;
@@ -27,6 +27,8 @@ pub enum Said {
     RemoteRun(String),
     Interrupted,
     ErroredState,
+    /// An apply or a destroy has ended well.
+    Completed,
     Error,
     Other,
 }
@@ -34,7 +36,10 @@ pub enum Said {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remark {
     /// With the remote object's id, if it has one.
-    Began(Option<String>),
+    Began {
+        action: Option<Action>,
+        id: Option<String>,
+    },
     Ended,
     /// A provisioner's command line. Raw.
     Executing(String),
@@ -95,6 +100,8 @@ impl Output {
                 self.lock = Some(Lock::default());
             }
             Said::Error
+        } else if text.starts_with("Apply complete!") || text.starts_with("Destroy complete!") {
+            Said::Completed
         } else if text.starts_with("Acquiring state lock.") {
             Said::AcquiringLock
         } else if text.starts_with("Releasing state lock.") {
@@ -154,7 +161,13 @@ fn about(text: &str) -> Option<Said> {
         Remark::Ended
     } else {
         let id = rest.split_once("... [id=").and_then(|(_, id)| id.strip_suffix(']'));
-        Remark::Began(id.map(str::to_owned))
+        let action = match rest.split_once("...").map(|(verb, _)| verb) {
+            Some("Creating") => Some(Action::Create),
+            Some("Modifying") => Some(Action::Update),
+            Some("Destroying") => Some(Action::Delete),
+            _ => None,
+        };
+        Remark::Began { action, id: id.map(str::to_owned) }
     };
     Some(Said::About(address.to_owned(), remark))
 }
@@ -231,7 +244,10 @@ pub fn without_terragrunt_prefix(line: &str) -> (Option<&str>, &str) {
 
 /// The unit in a Terragrunt prefix, behind whatever a CI system put before it.
 pub fn terragrunt_unit(line: &[u8]) -> Option<&[u8]> {
+    const LEVELS: [&str; 7] = ["STDOUT", "STDERR", "TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
     let start = &line[..line.len().min(400)];
-    let (_, rest) = start.split_once_str("STDERR [").or_else(|| start.split_once_str("STDOUT ["))?;
-    rest.split_once_str("] ").map(|(unit, _)| unit)
+    let follows_level =
+        |&at: &usize| LEVELS.iter().any(|level| start[..at].trim_ascii_end().ends_with(level.as_bytes()));
+    let at = memchr::memchr_iter(b'[', start).find(follows_level)?;
+    start[at + 1..].split_once_str("] ").map(|(unit, _)| unit)
 }

@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 use super::event::Event;
-use super::framing::{Framed, Prefix, Stamps};
+use super::framing::{Framed, Prefix, Stamps, TIME_OF_DAY};
 use super::head::{self, Head};
 use super::lines::Lines;
 use super::output::{MAX_OUTPUT_LINE, Output, Said, terragrunt_unit, without_colours};
@@ -52,6 +52,7 @@ struct Reader {
     line_count: u64,
     is_terraforms: bool,
     has_output: bool,
+    is_relogged: bool,
 }
 
 impl Default for Replay {
@@ -127,6 +128,11 @@ impl Reader {
             [] => 0,
             prefix => self.unit(terragrunt_unit(prefix).map(<[u8]>::to_vec).as_deref()),
         };
+        self.is_relogged |= head.stamp.len() == TIME_OF_DAY;
+        // Terragrunt lets through scraps of the levels that it hides.
+        if self.is_relogged && head.stamp.is_empty() && !self.units[self.current].trace.is_legible {
+            return;
+        }
         let event = Event::of(head);
         self.is_terraforms |= !matches!(event, Event::Other | Event::Chatter | Event::Outside(_))
             || head.source.contains_str("terraform-provider-")

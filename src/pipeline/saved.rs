@@ -11,7 +11,7 @@ use super::invocation::Purpose;
 use super::output::{Remark, Said};
 use super::sighting::{Fate, Sighting};
 use super::stage::Doing;
-use super::trace::Trace;
+use super::trace::{Change, Trace};
 use super::{Moment, Origin, timeline};
 use crate::record::{
     Blocker, Cause, ErroredState, FORMAT, Interrupt, Outcome, Phase, Reason, Record, redact,
@@ -78,7 +78,8 @@ impl SavedRuns {
     }
 
     pub fn hear(&mut self, said: &Said, now: Moment) {
-        self.has_output |= matches!(said, Said::About(_, Remark::Began(_) | Remark::Ended));
+        self.has_output |= matches!(said, Said::About(_, Remark::Began { .. } | Remark::Ended));
+        self.trace.stage.concluded |= *said == Said::Completed;
         self.has_errored_state |= *said == Said::ErroredState;
         if *said == Said::Interrupted && self.span.is_some() {
             self.interrupted_at = self.interrupted_at.or(Some(now));
@@ -237,11 +238,14 @@ impl SavedRuns {
             sighting.blocker.vertex.is_some() || self.stage_is_blocked(&sighting.blocker, notes)
         });
         if !trace.is_legible {
-            notes.push("This log has no TRACE lines. TF_LOG=TRACE would add which vertices ran, and what waited on them.".into());
-            sightings.extend(self.unended_changes());
+            notes.push("This log has no TRACE lines. TF_LOG=TRACE with TF_LOG_PATH would add which vertices ran, and what waited on them.".into());
+            sightings.extend(self.unended_changes(at));
         }
-        let mut calls =
-            if trace.stage.concluded && trace.frozen.is_none() { Vec::new() } else { trace.calls.unowned() };
+        let mut calls = if trace.stage.concluded && trace.frozen.is_none() {
+            Vec::new()
+        } else {
+            trace.calls.unowned_at(at)
+        };
         if let Some(frozen) = &trace.frozen {
             calls.clone_from(&frozen.unowned);
         }
@@ -267,7 +271,7 @@ impl SavedRuns {
             && trace.stage.doing == Doing::Core
             && !trace.unended.is_empty()
         {
-            let latest = trace.unended.iter().max_by_key(|(vertex, (_, began))| (*began, *vertex));
+            let latest = trace.unended.iter().max_by_key(|(vertex, change)| (change.began, *vertex));
             notes.extend(latest.map(|(vertex, _)| {
                 format!(
                     "The last change to begin was {vertex}; at this level nothing shows whether it ended."
@@ -278,18 +282,20 @@ impl SavedRuns {
     }
 
     /// Below TRACE nothing logs the end of a change, but output in the same file does.
-    fn unended_changes(&self) -> Vec<Sighting> {
+    fn unended_changes(&self, at: Moment) -> Vec<Sighting> {
         let trace = &self.trace;
         let changes = trace.frozen.as_ref().map_or(&trace.unended, |frozen| &frozen.unended);
         let is_known =
             (self.has_output || changes.len() == 1) && (trace.frozen.is_some() || !trace.stage.concluded);
         let is_known =
-            is_known && (self.has_output || trace.frozen.is_some() || !trace.calls.unowned().is_empty());
+            is_known && (self.has_output || trace.frozen.is_some() || !trace.calls.unowned_at(at).is_empty());
         let mut changes: Vec<_> = changes.iter().filter(|_| is_known).collect();
-        changes.sort_by_key(|(vertex, (_, began))| (*began, *vertex));
-        let sight = |(vertex, &(action, began)): (&String, &(_, Moment))| {
+        changes.sort_by_key(|(vertex, change)| (change.began, *vertex));
+        let sight = |(vertex, &Change { action, began, cause }): (&String, &Change)| {
             let mut sighting = self.unplaced(Some(vertex.clone()), Phase::Apply, began);
-            sighting.blocker.detail = "its change began, and did not end".into();
+            let what = if cause == Cause::Unknown { "change" } else { "provisioner" };
+            (sighting.blocker.cause, sighting.blocker.detail) =
+                (cause, format!("its {what} began, and did not end"));
             (sighting.blocker.action, sighting.fate) = (Some(action), Some(Fate::Unknown));
             sighting
         };
@@ -315,7 +321,7 @@ impl SavedRuns {
                     !has_failed && !trace.has_walked
                 }
                 Doing::Backend if stage.awaits_answer => true,
-                Doing::Backend if stage.url.is_some() => {
+                Doing::Backend if stage.url.is_some() && trace.tool() != "tofu" => {
                     notes.push(format!("The log ends {}. Terraform logs no answer from it, so if the command hung, it hung there.", blocker.detail));
                     false
                 }

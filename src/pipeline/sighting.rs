@@ -86,7 +86,7 @@ impl Trace {
             let lists_skipped = self.graph.last_heartbeat.is_none();
             self.frozen = Some(Frozen {
                 sightings: self.sight(now),
-                unowned: self.calls.unowned(),
+                unowned: self.calls.unowned_at(now),
                 unended: self.unended.clone(),
                 lists_skipped,
             });
@@ -168,7 +168,7 @@ impl Trace {
     fn sight_vertex(&self, running: &Running, now: Moment) -> Sighting {
         let mut blocker =
             Blocker { action: running.action, ..self.blocker(Some(running.label()), running.phase) };
-        let Activity { cause, api, detail, .. } = self.calls.activity(running.id);
+        let Activity { cause, api, detail, .. } = self.calls.activity_at(running.id, now);
         let (kind, command) = (running.kind(), &running.command);
         let program = command
             .leaf
@@ -286,8 +286,11 @@ impl Trace {
                 _ => Phase::Unknown,
             };
         let mut blocker = self.blocker(None, phase);
-        let activity =
-            if stage.doing.uses_backend() { self.calls.activity(stage.id()) } else { Activity::default() };
+        let activity = if stage.doing.uses_backend() {
+            self.calls.activity_at(stage.id(), now)
+        } else {
+            Activity::default()
+        };
         let at = stage.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
         let backend = |what: &str| match &*activity.detail {
             detail

@@ -67,7 +67,7 @@ impl Tail {
         };
         let holders: Vec<_> = holders.iter().filter(is_another).copied().collect();
         let held_before = std::mem::replace(&mut self.holders, holders.len());
-        if held_before != holders.len() {
+        if holders.len() < held_before {
             self.trace.advanced = now;
         }
         if !holders.is_empty() {
@@ -77,6 +77,12 @@ impl Tail {
                 && self.trace.graph.has_open_work()
             {
                 self.trace.turn_to(Doing::Core, now);
+            }
+            if let ([only], Some(latest)) = (&holders[..], &self.trace.invocation)
+                && only.process.argv.get(1..) == latest.argv.get(1..)
+            {
+                // Those that came before it have gone.
+                self.trace.purposes = self.trace.purpose().into_iter().collect();
             }
             self.is_live = true;
             ties::observe(&mut self.trace, &holders, vitals, logged, now);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::event::Step;
 use super::graph::VertexId;
+use super::invocation::Purpose;
 use super::running::{Running, fingerprint};
 use super::stage::Doing;
 use super::trace::{Trace, provider_at};
@@ -86,7 +87,7 @@ pub fn observe(
             _ if running.is_sleep() => !trace.provider_is_stopped(running.kind()),
             _ => {
                 (core.computes() || provider_works(trace, running, &busy_providers))
-                    && !is_failing(trace, running)
+                    && !is_failing(trace, running, now)
             }
         })
         .map(|(&id, _)| id)
@@ -98,10 +99,13 @@ pub fn observe(
         }
     }
 
+    let installs = trace.purpose() == Some(Purpose::Install);
     let stage = &mut trace.stage;
     stage.core_busy = core.computes();
     let receives = match stage.doing {
-        Doing::Download(_) => core.read > core.written.min(64) && core.moves_any(),
+        Doing::Download(_) => core.receives(),
+        // OpenTofu downloads several at once, and the first to end leaves this stage.
+        Doing::Core if installs => core.receives(),
         _ => transfers,
     };
     if stage.core_busy || receives || stray_life || !busy_providers.is_empty() || stage.doing == Doing::Remote
@@ -127,9 +131,9 @@ fn provider_works(trace: &Trace, running: &Running, busy_providers: &[String]) -
 }
 
 /// Retrying takes CPU and moves bytes too.
-fn is_failing(trace: &Trace, running: &Running) -> bool {
+fn is_failing(trace: &Trace, running: &Running, now: Moment) -> bool {
     matches!(
-        trace.calls.activity(running.id).cause,
+        trace.calls.activity_at(running.id, now).cause,
         Some(Cause::ApiThrottled | Cause::ApiFailing | Cause::Credentials)
     )
 }

@@ -13,12 +13,20 @@ use super::running::fingerprint;
 use super::sighting::{Fate, Frozen};
 use super::stage::{Doing, Stage};
 use super::{Moment, Origin, waits};
-use crate::record::{Action, Lock, Phase, Program, Version};
+use crate::record::{Action, Cause, Lock, Phase, Program, Version};
 
 /// Past this size a record's body is dropped, and only its keys are kept.
 const MAX_BODY: usize = 1 << 20;
 
-pub type Unended = FxHashMap<String, (Action, Moment)>;
+/// A change in a log that names no vertices.
+#[derive(Clone, Copy, Debug)]
+pub struct Change {
+    pub action: Action,
+    pub began: Moment,
+    pub cause: Cause,
+}
+
+pub type Unended = FxHashMap<String, Change>;
 
 /// A record that may yet get more lines.
 #[derive(Debug, Default)]
@@ -228,9 +236,7 @@ impl Trace {
         self.has_changed |= matches!(step, Step::Change(_) | Step::Provision { .. });
         match step {
             _ if self.is_legible => self.graph.step(address, step, &mut self.calls, now),
-            Step::Change(action) if self.unended.len() < super::MAX_VERTICES => {
-                self.unended.insert(address.to_str_lossy().into_owned(), (action, now));
-            }
+            Step::Change(action) => self.note_change(&address.to_str_lossy(), action, now),
             _ => {}
         }
     }
@@ -278,15 +284,23 @@ impl Trace {
     }
 
     fn hear_about(&mut self, address: &str, remark: &Remark, now: Moment) -> bool {
-        if *remark == Remark::Ended {
-            self.unended.remove(address);
-            return true;
+        match (remark, self.unended.get_mut(address)) {
+            (Remark::Ended, _) => {
+                self.unended.remove(address);
+                return true;
+            }
+            (&Remark::Began { action: Some(action), .. }, _) if !self.is_legible => {
+                self.note_change(address, action, now)
+            }
+            (Remark::Executing(_), Some(change)) => change.cause = Cause::LocalCommand,
+            (Remark::Connecting(_), Some(change)) => change.cause = Cause::RemoteCommand,
+            _ => {}
         }
         let Some(running) = self.graph.running_at(address.as_bytes()) else { return false };
         let command = &mut running.command;
         match remark {
-            Remark::Began(Some(id)) => self.calls.identify(running.id, id),
-            Remark::Began(None) | Remark::Ended => {}
+            Remark::Began { id: Some(id), .. } => self.calls.identify(running.id, id),
+            Remark::Began { .. } | Remark::Ended => {}
             // The trace has yet to show the provisioner.
             _ if !matches!(running.step, Step::Provision { .. }) => return false,
             Remark::Executing(line) => (command.announced, command.heard) = (fingerprint(line), true),
@@ -301,6 +315,12 @@ impl Trace {
             }
         }
         true
+    }
+
+    fn note_change(&mut self, address: &str, action: Action, began: Moment) {
+        if self.unended.len() < super::MAX_VERTICES {
+            self.unended.insert(address.to_owned(), Change { action, began, cause: Cause::Unknown });
+        }
     }
 
     fn note_version(&mut self, name: &str, version: &str) {

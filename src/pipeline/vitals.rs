@@ -47,17 +47,21 @@ impl Effort {
         bytes > 0 && bytes as f64 >= per_second as f64 * self.over.as_secs_f64()
     }
 
-    /// Whether any bytes moved, other than those that an idle runtime sends itself to wake up.
-    pub fn moves_any(&self) -> bool {
-        self.read != self.written || self.read >= 1024
+    /// An idle runtime reads a few bytes too: its wake-ups, and its CPU limit.
+    pub fn receives(&self) -> bool {
+        self.read >= 128
+    }
+
+    /// An idle runtime wakes itself by writing one or eight bytes, which it reads back.
+    fn prints(&self) -> bool {
+        let read_back =
+            self.read == self.written || (self.written.is_multiple_of(8) && self.read > self.written);
+        self.written > 0 && (self.receives() || !read_back)
     }
 
     fn is_life_in_command(&self) -> bool {
         let reads = self.moves(self.read, READ_PER_SECOND_WHILE_SPAWNING);
-        self.computes()
-            || (self.starved && !self.cpu.is_zero())
-            || reads
-            || (self.written > 0 && self.moves_any())
+        self.computes() || (self.starved && !self.cpu.is_zero()) || reads || self.prints()
     }
 }
 
@@ -112,7 +116,7 @@ impl Vitals {
             let effort = self.effort(process);
             // A lone, lasting process reads only what it works on.
             let only_reads =
-                || !effort.is_new && effort.moves_any() && tree.is_leaf(process) && !is_shell(process);
+                || !effort.is_new && effort.receives() && tree.is_leaf(process) && !is_shell(process);
             effort.is_life_in_command() || only_reads()
         })
     }

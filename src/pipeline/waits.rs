@@ -15,7 +15,8 @@ pub struct Waits<'a> {
     graph: &'a Graph,
     /// For each vertex, those that wait for it now.
     waiters: FxHashMap<VertexId, Vec<VertexId>>,
-    /// Under a block's address: its expansions and queued instances that something waits for.
+    /// Under a block's address: its expansions and instances that something waits for. A
+    /// heartbeat names only one of them, but a reference waits for all.
     blocks: FxHashMap<String, Vec<VertexId>>,
     listed: usize,
 }
@@ -29,7 +30,7 @@ impl<'a> Waits<'a> {
                 waits.waiters.entry(on).or_default().push(id);
             }
         }
-        for id in waits.ends().into_iter().filter(|id| !graph.running.contains_key(id)) {
+        for id in waits.ends() {
             waits.blocks.entry(waits.block(id)).or_default().push(id);
         }
         waits

@@ -122,6 +122,9 @@ impl Watchdog {
     }
 
     pub fn extend(&mut self, by: Limit, now: Moment) {
+        if self.extended_to == Some(Limit::Never) {
+            return;
+        }
         let floor =
             self.extended_to.and_then(length).max(self.deadline).unwrap_or_default().max(self.clock.at(now));
         self.extended_to = Some(length(by).map_or(Limit::Never, |by| Limit::After(floor.saturating_add(by))));

@@ -12,6 +12,9 @@ mod aws_health;
 mod report_page;
 mod reports;
 
+// Stalls outside providers.
+mod stalls;
+
 // Supervision.
 mod control;
 mod faults;

@@ -1,0 +1,38 @@
+//! No bytes make the pipeline panic, and how they are split never changes what `explain` says.
+#![no_main]
+
+use std::time::Duration;
+
+use tfwatch::pipeline::{Attention, Moment, Origin, Process, Replay, Sample, Stream, TerraformSample, Watch};
+use tfwatch::record::Record;
+use tfwatch::settings::Settings;
+
+fn explain(log: &[u8], size: usize) -> Option<Record> {
+    let mut replay = Replay::default();
+    log.chunks(size).try_for_each(|piece| replay.read(piece)).ok()?;
+    replay.finish().ok()
+}
+
+fn supervise(log: &[u8]) {
+    let mut watch = Watch::new(Settings::default(), &["terraform".into()], "run");
+    let trace = watch.add_trace(Origin::default());
+    let terraform =
+        TerraformSample { trace: Some(trace), process: Process::default(), descendants: Vec::new() };
+    let mut now = Moment::default();
+    for piece in log.chunks(500) {
+        now.0 += Duration::from_mins(3);
+        watch.read_trace(trace, piece, now);
+        watch.read_output(Stream::Stdout, piece, now);
+        watch.observe(Sample { terraforms: vec![terraform.clone()], others: Vec::new() }, now);
+        watch.tick(Attention::NotNeeded, now);
+    }
+    watch.interrupted(now);
+    watch.exposure(trace);
+    watch.diagnose(&mut Record::default(), now, jiff::Timestamp::UNIX_EPOCH);
+    watch.timeline();
+}
+
+libfuzzer_sys::fuzz_target!(|log: &[u8]| {
+    assert_eq!(explain(log, 61), explain(log, usize::MAX));
+    supervise(log);
+});

@@ -1,0 +1,163 @@
+//! `tfwatch explain` on logs as people really have them.
+
+mod sandbox;
+
+use sandbox::Sandbox;
+use serde_json::{Value, json};
+use tfwatch::pipeline::{MAX_LINE, MAX_VERTICES};
+
+const HUNG: &str = include_str!("corpus/local-exec-interrupted.log");
+const FINISHED: &str = include_str!("corpus/finished-apply.log");
+const RAN: [&str; 2] = [r#"module.m.time_static.h["q\"x"]"#, r#"module.m.time_static.h["a b"]"#];
+
+fn explain(log: impl AsRef<[u8]>) -> Value {
+    let sandbox = Sandbox::new();
+    sandbox.write("work/log", log);
+    serde_json::from_str(&sandbox.stdout("tfwatch explain --format json - < log")).unwrap()
+}
+
+fn vertices(record: &Value) -> Vec<&str> {
+    record["blockers"].as_array().unwrap().iter().map(|blocker| blocker["vertex"].as_str().unwrap()).collect()
+}
+
+fn each_line(log: &str, change: impl Fn(usize, &str) -> String) -> Vec<u8> {
+    log.lines().enumerate().flat_map(|(index, line)| (change(index, line) + "\n").into_bytes()).collect()
+}
+
+fn before_interrupt() -> &'static str {
+    &HUNG[..HUNG.find("backend/local: waiting for the running").unwrap()]
+}
+
+#[test]
+fn every_way_of_saving_a_log_gives_the_same_record() {
+    let corpus = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
+    let mut paths: Vec<_> = corpus.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+    for path in paths {
+        let log = std::fs::read_to_string(&path).unwrap();
+        let windows = format!("\u{feff}{}", log.replace('\n', "\r\n"));
+        let forms = [
+            ("a BOM and CRLF", windows.clone().into_bytes()),
+            ("UTF-16LE", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+            ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+            ("no last newline", log.trim_end_matches('\n').into()),
+            ("colours", each_line(&log, |_, line| format!("\x1b[0m\x1b[90m{line}\x1b[0m"))),
+            ("GitHub", each_line(&log, |_, line| format!("2031-05-06T07:08:09.1234567Z {line}"))),
+            (
+                "gh run view",
+                each_line(&log, |_, line| format!("deploy\tRun apply\t2031-05-06T07:08:09.1234567Z {line}")),
+            ),
+            ("GitLab", each_line(&log, |_, line| format!("2031-05-06T07:08:09.123456Z 01E {line}"))),
+            ("Jenkins", each_line(&log, |_, line| format!("[2031-05-06T07:08:09.123Z] {line}"))),
+            ("kubectl", each_line(&log, |index, line| format!("2031-05-06T07:08:09.{index}Z {line}"))),
+            ("Compose", each_line(&log, |_, line| format!("deploy-1  | {line}"))),
+            ("grep -n", each_line(&log, |index, line| format!("{index}:{line}"))),
+            ("a forum's indent", each_line(&log, |_, line| format!("    {line}"))),
+        ];
+        let clean = explain(&log);
+        for (name, form) in forms {
+            assert_eq!(explain(form), clean, "{} with {name}", path.display());
+        }
+    }
+}
+
+#[test]
+fn terragrunts_prefix_gives_the_unit() {
+    let record =
+        explain(each_line(HUNG, |_, line| format!("07:08:09.123 STDERR [envs/db] terraform: {line}")));
+    assert_eq!(vertices(&record), RAN);
+    assert_eq!(record["blockers"][0]["unit"], "envs/db");
+    assert!(
+        record["unconfirmed"][0]["next_steps"][0].as_str().unwrap().contains("\n(cd envs/db && terragrunt ")
+    );
+}
+
+#[test]
+fn a_log_cut_at_either_end_names_the_same_vertices() {
+    let log = before_interrupt();
+    let from = |mark: &str| &log[log.find(mark).unwrap()..];
+    let queued = from(r#"[\"z\"]": starting visit (*terraform.NodeApplyableResourceInstance"#);
+    for cut in
+        [log, &log[1000..], from("walk: walkApply"), from("Starting apply for time_static.first"), queued]
+    {
+        let record = explain(cut);
+        assert_eq!((vertices(&record), &record["outcome"]), (RAN.to_vec(), &json!("stalled")));
+    }
+}
+
+#[test]
+fn an_excerpt_needs_no_times() {
+    let log = include_str!("corpus/excerpt-provider.log");
+    let record = explain(each_line(log, |_, line| line.split_once(' ').unwrap().1.into()));
+    assert_eq!(vertices(&record), [r#"provider["registry.terraform.io/hashicorp/aws"]"#]);
+    assert_eq!(record["started_at"], Value::Null);
+}
+
+#[test]
+fn what_an_excerpt_stopped_waiting_for_is_no_blocker() {
+    let line = |second, vertex, on| {
+        format!(
+            "2026-03-04T09:15:{second}.000Z [TRACE] dag/walk: vertex \"{vertex}\" is waiting for \"{on}\"\n"
+        )
+    };
+    assert_eq!(
+        vertices(&explain(
+            line(10, "a.second", "a.first") + &line(10, "root", "a.second") + &line(50, "root", "a.second")
+        )),
+        ["a.second"]
+    );
+}
+
+#[test]
+fn of_several_runs_the_last_that_matters_is_explained() {
+    let version = "2027-01-02T01:00:00.000Z [INFO]  CLI args: []string{\"terraform\", \"version\"}\n";
+    assert_eq!(vertices(&explain([FINISHED, HUNG].concat())), RAN);
+    assert_eq!(vertices(&explain([FINISHED, HUNG, version].concat())), RAN);
+    let record = explain([before_interrupt(), "\n", FINISHED].concat());
+    assert_eq!((vertices(&record), &record["outcome"]), (vec![], &json!("succeeded")));
+    assert!(record["notes"].to_string().contains("An earlier run ended"));
+}
+
+#[test]
+fn a_run_that_hangs_on_beside_a_later_one_is_found() {
+    let heartbeats: String = HUNG
+        .lines()
+        .filter(|line| line.contains("is waiting for"))
+        .map(|line| line.replace("T00:18", "T00:30") + "\n")
+        .collect();
+    let record = explain([before_interrupt(), "\n", FINISHED, &heartbeats].concat());
+    assert!(RAN.iter().all(|vertex| vertices(&record).contains(vertex)), "{record}");
+}
+
+#[test]
+fn secrets_in_the_arguments_stay_out() {
+    let log =
+        HUNG.replace("\"-auto-approve\"", "\"-var\", \"pw=hunter2\", \"-backend-config=token=hunter2\"");
+    let record = explain(log);
+    assert!(record["command"].to_string().contains("pw=") && !record.to_string().contains("hunter2"));
+}
+
+#[test]
+fn what_is_no_log_or_past_a_limit_is_refused() {
+    let many = (0..=MAX_VERTICES).map(|index| format!("[TRACE] vertex \"a.b{index}\": starting visit\n"));
+    for (content, reason) in [
+        (Vec::new(), "it is empty"),
+        (b"Dear diary\n".to_vec(), "not a Terraform log"),
+        (b"2026-03-04T09:15:02.113Z [INFO]  core: vault is unsealed\n".to_vec(), "not a Terraform log"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\xff\xfe\n\x80".to_vec(), "not a Terraform log"),
+        (b"a.b: Still creating... [10s elapsed]\n".to_vec(), "output, not its log"),
+        ([b"first\n", &vec![b'x'; MAX_LINE + 1][..]].concat(), "line 2 is longer than 8 MiB"),
+        (many.collect::<String>().into_bytes(), "more than 200000 vertices"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("work/log", content);
+        let answer = sandbox.run("tfwatch explain log");
+        assert!(
+            answer.code == 125 && answer.stdout.is_empty() && answer.stderr.contains(reason),
+            "{answer:?}"
+        );
+    }
+    assert!(
+        Sandbox::new().run("tfwatch explain nowhere").stderr.contains("cannot explain nowhere: No such file")
+    );
+}

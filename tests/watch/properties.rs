@@ -1,0 +1,59 @@
+//! Properties of the parser, over the corpus and over damaged copies of it.
+
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use tfwatch::pipeline::{Replay, Stream, Unreadable};
+use tfwatch::record::Record;
+
+use crate::scene::{SHARED, Scene};
+
+static LOGS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let corpus = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
+    let mut paths: Vec<_> = corpus.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+    paths.sort();
+    paths.into_iter().map(|path| std::fs::read(path).unwrap()).collect()
+});
+
+/// What both pipelines make of a log that arrives in pieces of these sizes.
+fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Record) {
+    let (mut replay, mut scene) = (Replay::default(), Scene::new("terraform apply"));
+    let (whole, now) = (log, scene.now());
+    for &size in sizes.iter().cycle() {
+        let Some(piece) = log.split_off(..size.min(log.len())).filter(|piece| !piece.is_empty()) else {
+            break;
+        };
+        replay.read(piece).unwrap();
+        scene.watch.read_trace(SHARED, piece, now);
+    }
+    whole.chunks(sizes[0]).for_each(|piece| scene.watch.read_output(Stream::Stderr, piece, now));
+    let mut live = scene.idle(2).interrupt().record();
+    live.timeline = scene.watch.timeline();
+    (replay.finish(), live)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_split_gives_the_same_diagnosis(log: Index, sizes in prop::collection::vec(1..300usize, 1..20)) {
+        let log = log.get(&LOGS);
+        prop_assert_eq!(diagnoses(log, &sizes), diagnoses(log, &[usize::MAX]));
+    }
+
+    #[test]
+    fn damage_never_panics_or_depends_on_the_split(
+        log: Index,
+        damage in prop::collection::vec((any::<Index>(), 0..200usize, prop::collection::vec(any::<u8>(), 0..4)), 1..60),
+    ) {
+        let mut log = log.get(&LOGS).clone();
+        for (at, length, bytes) in damage {
+            let at = at.index(log.len() + 1);
+            log.splice(at..log.len().min(at + length), bytes);
+        }
+        prop_assert_eq!(diagnoses(&log, &[97]), diagnoses(&log, &[usize::MAX]));
+    }
+}
