@@ -13,7 +13,8 @@ const RAN: [&str; 2] = [r#"module.m.time_static.h["q\"x"]"#, r#"module.m.time_st
 fn explain(log: impl AsRef<[u8]>) -> Value {
     let sandbox = Sandbox::new();
     sandbox.write("work/log", log);
-    serde_json::from_str(&sandbox.stdout("tfwatch explain --format json - < log")).unwrap()
+    let answer = sandbox.run("tfwatch explain --format json - < log");
+    serde_json::from_str(&answer.stdout).unwrap_or(json!(answer.stderr))
 }
 
 fn vertices(record: &Value) -> Vec<&str> {
@@ -126,6 +127,7 @@ fn a_run_that_hangs_on_beside_a_later_one_is_found() {
         .map(|line| line.replace("T00:18", "T00:30") + "\n")
         .collect();
     let record = explain([before_interrupt(), "\n", FINISHED, &heartbeats].concat());
+    assert_eq!(vertices(&record).len(), 2);
     assert!(RAN.iter().all(|vertex| vertices(&record).contains(vertex)), "{record}");
 }
 

@@ -8,6 +8,7 @@ use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
 use super::Moment;
+use super::output::LEVELS;
 use super::head::{self, Head};
 
 /// A prefix longer than this is text that happens to quote a log.
@@ -21,7 +22,7 @@ pub const TIME_OF_DAY: usize = "12:00:01.234".len();
 pub struct Prefix {
     bytes: Vec<u8>,
     words: usize,
-    has_met_record: bool,
+    has_met_time: bool,
 }
 
 /// A line without its prefix.
@@ -42,7 +43,7 @@ impl Prefix {
     pub fn frame<'a>(&mut self, line: &'a [u8]) -> Framed<'a> {
         let rest = self.strip(line);
         if rest.starts_with(b"  | ")
-            || (self.has_met_record && self.bytes.is_empty() && line.starts_with(b"  "))
+            || (self.has_met_time && self.bytes.is_empty() && line.starts_with(b"  "))
         {
             return Framed::Text(rest);
         }
@@ -51,8 +52,10 @@ impl Prefix {
         else {
             return Framed::Text(rest);
         };
-        self.has_met_record = true;
-        if start != 0 || !self.bytes.is_empty() {
+        // A record that has lost its time, among others that have theirs, is a scrap with more before it.
+        let is_timed = !matches!(framed, Framed::Record(Head { stamp: [], .. }));
+        self.has_met_time |= is_timed;
+        if (is_timed || !self.has_met_time) && (start != 0 || !self.bytes.is_empty()) {
             line[..start].clone_into(&mut self.bytes);
             self.words = self.bytes.fields_with(|letter| letter == ' ' || letter == '\t').count();
         }
@@ -108,8 +111,9 @@ fn relogged(line: &[u8]) -> Option<(usize, Framed<'_>)> {
     const MARK: &str = "TF_LOG: ";
     let start =
         line[..line.len().min(MAX_PREFIX)].find(MARK).filter(|&start| line[..start].ends_with(b": "))?;
-    let mut words = line[..start].fields().skip_while(|word| word.len() != TIME_OF_DAY || word[2] != b':');
-    let (stamp, is_trace_level) = (words.next()?, words.next()? == b"TRACE");
+    let words = || line[..start].fields();
+    let (time, level) = words().zip(words().skip(1)).find(|(_, level)| LEVELS.iter().any(|known| known.as_bytes() == *level))?;
+    let (stamp, is_trace_level) = (&time[time.len().checked_sub(TIME_OF_DAY)?..], level == b"TRACE");
     let (source, text) = head::split_source(&line[start + MARK.len()..]);
     Some((start, Framed::Record(Head { stamp, is_trace_level, source, text })))
 }

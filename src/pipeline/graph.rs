@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::address::{self, Kind};
 use super::event::Step;
+use super::invocation::DEFAULT_PARALLELISM;
 use super::provider::{Calls, WorkId};
 use super::running::Running;
 use super::timeline::Timeline;
@@ -178,8 +179,8 @@ impl Graph {
 
     /// Some vertices log nothing once they run. If all that are open fit the semaphore, all run; if
     /// none is known to, the oldest do.
-    pub fn settle(&mut self, parallelism: usize, calls: &mut Calls, now: Moment) {
-        let all_fit = self.running.len() + self.queued.len() <= parallelism;
+    pub fn settle(&mut self, parallelism: Option<usize>, calls: &mut Calls, now: Moment) {
+        let all_fit = self.running.len() + self.queued.len() <= parallelism.unwrap_or(1);
         if self.queued.is_empty() || !(all_fit || self.running.is_empty()) {
             return;
         }
@@ -187,7 +188,7 @@ impl Graph {
         let mut oldest: Vec<_> = self.queued.iter().filter(|(_, queued)| old_enough(queued)).collect();
         oldest.sort_unstable_by_key(|(_, queued)| queued.order);
         let oldest: Vec<_> =
-            oldest.into_iter().take(parallelism).map(|(&id, queued)| (id, queued.at)).collect();
+            oldest.into_iter().take(parallelism.unwrap_or(DEFAULT_PARALLELISM)).map(|(&id, queued)| (id, queued.at)).collect();
         for (id, at) in oldest {
             self.run(id, at);
             if let Some(running) = self.running.get_mut(&id) {

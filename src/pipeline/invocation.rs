@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+pub const DEFAULT_PARALLELISM: usize = 10;
+
 #[derive(Clone, Debug, Default)]
 pub struct Invocation {
     /// Its whole command line. Raw: it may hold secrets.
@@ -52,7 +54,7 @@ impl Invocation {
     }
 
     pub fn parallelism(&self) -> usize {
-        self.values("parallelism").last().and_then(|count| count.parse().ok()).unwrap_or(10)
+        self.values("parallelism").last().and_then(|count| count.parse().ok()).unwrap_or(DEFAULT_PARALLELISM)
     }
 
     pub fn lock_timeout(&self) -> Option<Duration> {

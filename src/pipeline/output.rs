@@ -11,6 +11,9 @@ use serde_json::Value;
 use super::address;
 use crate::record::{Action, Lock, redact};
 
+/// The levels in Terragrunt's prefix.
+pub const LEVELS: [&str; 7] = ["STDOUT", "STDERR", "TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
+
 /// More of a line than this tells nothing more.
 pub const MAX_OUTPUT_LINE: usize = 16 << 10;
 
@@ -244,7 +247,6 @@ pub fn without_terragrunt_prefix(line: &str) -> (Option<&str>, &str) {
 
 /// The unit in a Terragrunt prefix, behind whatever a CI system put before it.
 pub fn terragrunt_unit(line: &[u8]) -> Option<&[u8]> {
-    const LEVELS: [&str; 7] = ["STDOUT", "STDERR", "TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
     let start = &line[..line.len().min(400)];
     let follows_level =
         |&at: &usize| LEVELS.iter().any(|level| start[..at].trim_ascii_end().ends_with(level.as_bytes()));

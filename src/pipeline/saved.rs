@@ -12,7 +12,7 @@ use super::output::{Remark, Said};
 use super::sighting::{Fate, Sighting};
 use super::stage::Doing;
 use super::trace::{Change, Trace};
-use super::{Moment, Origin, timeline};
+use super::{Moment, Origin, address, timeline};
 use crate::record::{
     Blocker, Cause, ErroredState, FORMAT, Interrupt, Outcome, Phase, Reason, Record, redact,
 };
@@ -160,6 +160,11 @@ impl SavedRuns {
                 *blocker = Blocker { waiting: std::mem::take(&mut blocker.waiting), ..known.clone() };
             }
         }
+        // The other instances that heartbeats name were queued behind those.
+        let block = |blocker: &Blocker| blocker.vertex.as_deref().map(address::without_keys);
+        let is_known = |blocker: &Blocker| self.left_in_flight.iter().any(|known| known.vertex == blocker.vertex);
+        let running: Vec<_> = record.blockers.iter().filter(|blocker| is_known(blocker)).map(block).collect();
+        record.blockers.retain(|blocker| blocker.cause != Cause::Unknown || is_known(blocker) || !running.contains(&block(blocker)));
         if self.count > 0 {
             let which = if is_latest { "the last" } else { "the last that planned, applied or hung" };
             record.notes.push(format!("The log holds {} runs, and this is {which}.", self.count + 1));

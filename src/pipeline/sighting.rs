@@ -110,7 +110,12 @@ impl Trace {
             sighting.blocker.waiting = waits.waiting_on(id);
             sightings.push(sighting);
         }
-        let is_in_walk = matches!(self.stage.doing, Doing::Core | Doing::Provider);
+        let is_in_walk = match self.stage.doing {
+            Doing::Core | Doing::Provider => true,
+            // Heartbeats after the end of a run are those of another that shares its log.
+            Doing::Unlock => self.graph.last_heartbeat > Some(self.stage.began),
+            _ => false,
+        };
         if is_in_walk && (sightings.is_empty() || self.graph.phase.is_none()) {
             let cycles = waits.cycles().into_iter().map(|id| (id, Cause::GraphCycle));
             for (id, cause) in cycles

@@ -123,7 +123,7 @@ impl Trace {
 
     /// Brings all that is known up to date, when the trace has been read to its end.
     pub fn settle(&mut self, now: Moment) {
-        let parallelism = self.invocation.as_ref().map_or(10, Invocation::parallelism);
+        let parallelism = self.invocation.as_ref().map(Invocation::parallelism);
         self.graph.settle(parallelism, &mut self.calls, now);
     }
 
