@@ -8,8 +8,8 @@ use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
 use super::Moment;
-use super::output::LEVELS;
 use super::head::{self, Head};
+use super::output::LEVELS;
 
 /// A prefix longer than this is text that happens to quote a log.
 const MAX_PREFIX: usize = 300;
@@ -112,7 +112,9 @@ fn relogged(line: &[u8]) -> Option<(usize, Framed<'_>)> {
     let start =
         line[..line.len().min(MAX_PREFIX)].find(MARK).filter(|&start| line[..start].ends_with(b": "))?;
     let words = || line[..start].fields();
-    let (time, level) = words().zip(words().skip(1)).find(|(_, level)| LEVELS.iter().any(|known| known.as_bytes() == *level))?;
+    let (time, level) = words()
+        .zip(words().skip(1))
+        .find(|(_, level)| LEVELS.iter().any(|known| known.as_bytes() == *level))?;
     let (stamp, is_trace_level) = (&time[time.len().checked_sub(TIME_OF_DAY)?..], level == b"TRACE");
     let (source, text) = head::split_source(&line[start + MARK.len()..]);
     Some((start, Framed::Record(Head { stamp, is_trace_level, source, text })))

@@ -187,8 +187,11 @@ impl Graph {
         let old_enough = |queued: &Queued| all_fit || now.since(queued.at) >= Duration::from_secs(1);
         let mut oldest: Vec<_> = self.queued.iter().filter(|(_, queued)| old_enough(queued)).collect();
         oldest.sort_unstable_by_key(|(_, queued)| queued.order);
-        let oldest: Vec<_> =
-            oldest.into_iter().take(parallelism.unwrap_or(DEFAULT_PARALLELISM)).map(|(&id, queued)| (id, queued.at)).collect();
+        let oldest: Vec<_> = oldest
+            .into_iter()
+            .take(parallelism.unwrap_or(DEFAULT_PARALLELISM))
+            .map(|(&id, queued)| (id, queued.at))
+            .collect();
         for (id, at) in oldest {
             self.run(id, at);
             if let Some(running) = self.running.get_mut(&id) {

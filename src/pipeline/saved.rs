@@ -162,9 +162,12 @@ impl SavedRuns {
         }
         // The other instances that heartbeats name were queued behind those.
         let block = |blocker: &Blocker| blocker.vertex.as_deref().map(address::without_keys);
-        let is_known = |blocker: &Blocker| self.left_in_flight.iter().any(|known| known.vertex == blocker.vertex);
+        let is_known =
+            |blocker: &Blocker| self.left_in_flight.iter().any(|known| known.vertex == blocker.vertex);
         let running: Vec<_> = record.blockers.iter().filter(|blocker| is_known(blocker)).map(block).collect();
-        record.blockers.retain(|blocker| blocker.cause != Cause::Unknown || is_known(blocker) || !running.contains(&block(blocker)));
+        record.blockers.retain(|blocker| {
+            blocker.cause != Cause::Unknown || is_known(blocker) || !running.contains(&block(blocker))
+        });
         if self.count > 0 {
             let which = if is_latest { "the last" } else { "the last that planned, applied or hung" };
             record.notes.push(format!("The log holds {} runs, and this is {which}.", self.count + 1));
