@@ -1,6 +1,7 @@
 //! tfwatch supervises Terraform, OpenTofu and Terragrunt. The library serves the `tfwatch`
 //! program and its tests; only the program's interface is stable.
 
+mod address;
 pub mod cli;
 pub mod client;
 pub mod explain;

@@ -29,6 +29,12 @@ pub fn command(words: &[OsString], program: Option<&Path>) -> Command {
     command
 }
 
+/// Where a Terraform started with these words works.
+pub fn working_directory(words: &[OsString]) -> PathBuf {
+    let chdir = words.iter().find_map(|word| word.as_bytes().strip_prefix(b"-chdir="));
+    std::path::absolute(OsStr::from_bytes(chdir.unwrap_or(b"."))).unwrap_or_default()
+}
+
 /// Replaces this process. Returns, with the exit code, only if the command cannot run.
 pub fn exec(mut command: Command) -> u8 {
     let error = command.exec();

@@ -106,7 +106,7 @@ fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString]) -> Varia
     let unit: PathBuf = here.iter().take_while(|part| *part != ".terragrunt-cache").collect();
     let note = TraceNote {
         pid: Some(std::process::id() as i32),
-        directory: Some(working_directory(words).to_string_lossy().into()),
+        directory: Some(program::working_directory(words).to_string_lossy().into()),
         unit: linux::has_ancestor(Role::Terragrunt).then(|| unit.to_string_lossy().into()),
         user_log: UserLog::wanted_in(&wanted),
     };
@@ -114,10 +114,4 @@ fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString]) -> Varia
         Some(Ok(trace)) => levels::for_trace(&wanted, &trace, setup.keep_logs),
         _ => wanted,
     }
-}
-
-/// Where a Terraform started with these words works.
-pub fn working_directory(words: &[OsString]) -> PathBuf {
-    let chdir = words.iter().find_map(|word| word.to_str()?.strip_prefix("-chdir="));
-    std::path::absolute(chdir.unwrap_or(".")).unwrap_or_default()
 }

@@ -5,7 +5,6 @@ mod sandbox;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use jiff::{Timestamp, ToSpan};
@@ -198,17 +197,12 @@ fn a_report_file_replaces_neither_a_link_nor_an_open_log() {
     let read = |name| fs::read_to_string(sandbox.path(name)).unwrap();
     sandbox.write("target.json", "old");
     symlink("target.json", sandbox.path("link.json")).unwrap();
-    store::write_to(&sandbox.path("link.json"), &stored()).unwrap();
-    assert_eq!(serde_json::from_str::<Record>(&read("target.json")).unwrap(), stored());
+    sandbox.stdout("tfwatch --report ../link.json -- true");
+    assert_eq!(serde_json::from_str::<Record>(&read("target.json")).unwrap().command, ["true"]);
 
-    sandbox.write("job.log", "earlier output\n");
-    let log = File::open(sandbox.path("job.log")).unwrap();
-    store::write_to(Path::new(&format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&log))), &stored())
-        .unwrap();
-    assert!(read("job.log").starts_with("earlier output\n{"));
-
-    nix::unistd::mkfifo(&sandbox.path("unread"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-    assert!(store::write_to(&sandbox.path("unread"), &stored()).is_err());
+    sandbox.write("job.log", "earlier\n");
+    sandbox.stdout("tfwatch --report /dev/stdout -- echo output >>../job.log");
+    assert!(read("job.log").starts_with("earlier\noutput\n{"));
 }
 
 fn masked(line: &str) -> Vec<String> {

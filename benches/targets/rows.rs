@@ -4,7 +4,8 @@ use std::fs;
 
 use jiff::ToSpan;
 use tfwatch::record::Record;
-use tfwatch::record::store::{Store, write_to};
+use tfwatch::record::disk::write_to;
+use tfwatch::record::store::Store;
 
 use crate::figures::{beside, disk, figure, memory, time};
 use crate::measure::Cost;

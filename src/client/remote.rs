@@ -35,7 +35,7 @@ pub fn stop(run: Option<&str>, force: bool) -> Result<String> {
 }
 
 fn connect(run: Option<&str>) -> Result<(String, UnixStream)> {
-    let store = Store::open()?;
+    let store = Store::open();
     let id = store.find_live(run)?;
     let link =
         RunDirectory(store.run_directory(&id)).connect().with_context(|| format!("cannot reach run {id}"))?;

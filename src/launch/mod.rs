@@ -141,7 +141,7 @@ fn is_stream(path: &Path) -> bool {
 
 /// Makes the run's files, and points the command's environment at them.
 fn prepare(command: &mut Command, args: &RunArgs, id: Option<&str>) -> Result<Run> {
-    let store = Store::open()?;
+    let store = Store::open();
     let NewRun { id, directory, live } = match id.map(|id| (id.to_owned(), store.run_directory(id))) {
         Some((id, directory)) => NewRun { id, live: store::hold_live(&directory)?, directory },
         None => store.create_run()?,

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::role_of;
-use crate::pipeline::{Process, Role};
+use crate::pipeline::{Process, Role, is_provisioner};
 
 /// A process id with its start time, so that a reused id is never taken for the same process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ fn has_exited(stat: &Stat) -> bool {
 pub struct Member {
     pub id: Identity,
     pub process: Process,
-    /// It only relays for the Terraform that is its child, as Terraform did up to 0.14.
+    /// It only relays for the Terraform that is its child, as Terraform did up to 1.0.
     pub is_outer_terraform: bool,
     /// The name that `ps` shows.
     pub short_name: String,
@@ -244,10 +244,8 @@ impl Scanner {
     }
 }
 
-/// Up to 0.14, Terraform runs its provisioners as plugins from its own executable.
-fn is_provisioner(argv: &[String]) -> bool {
-    argv.get(1).is_some_and(|word| word == "internal-plugin")
-}
+/// Up to 1.0, Terraform starts itself again to catch panics, and marks that child with this variable.
+const PANICWRAP_COOKIE: &str = "cccf35992f8f3cd8d1d28f0109dd953e26664531";
 
 /// Sorts out the children of each Terraform, some of which run its own executable.
 fn settle_roles(members: &mut [Member]) {
@@ -267,7 +265,7 @@ fn settle_roles(members: &mut [Member]) {
         } else if child.threads == 1 {
             // Forked, but not yet another program.
             child.process.role = Role::Other;
-        } else if child.id.variable("TF_FORKED").is_some()
+        } else if child.id.variable(PANICWRAP_COOKIE).is_some()
             && child.process.argv.get(1..) == parent.process.argv.get(1..)
         {
             parent.is_outer_terraform = true;

@@ -1,10 +1,10 @@
 //! Builds the commands that a report prints: the user's own tool, in the right directory, quoted.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use super::invocation::Invocation;
 use super::trace::Trace;
+use crate::report::typed;
 
 /// The subcommands that every Terragrunt passes on without `run --`.
 const TERRAGRUNT_SHORTCUTS: [&str; 7] =
@@ -30,9 +30,9 @@ pub struct Commands {
 impl Commands {
     /// `here` is the directory in which the user will paste them.
     pub fn new(launch: &Launch, trace: Option<&Trace>, here: Option<&str>) -> Self {
-        let typed = launch.command.first().map_or("", String::as_str);
+        let first = launch.command.first().map_or("", String::as_str);
         let is_typed =
-            |tool: &str| typed.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with(tool));
+            |tool: &str| first.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with(tool));
         let origin = trace.map(|trace| &trace.origin);
         let unit = origin.and_then(|origin| origin.unit.as_deref());
         let invocation = trace.and_then(|trace| trace.invocation.as_ref());
@@ -50,7 +50,7 @@ impl Commands {
         let var_files =
             invocation.filter(|_| !is_terragrunt).into_iter().flat_map(|it| it.values("var-file"));
         Self {
-            program: if is_own_name && !typed.ends_with(".sh") { typed } else { tool }.to_owned(),
+            program: if is_own_name && !first.ends_with(".sh") { first } else { tool }.to_owned(),
             directory: None,
             terragrunt_runs: is_terragrunt.then_some(!is_old),
             var_files: var_files
@@ -84,9 +84,9 @@ impl Commands {
         if matches!(arguments[0], "plan" | "apply" | "destroy" | "import") {
             words.extend(self.var_files.iter().map(String::as_str));
         }
-        let line = join(words.iter().chain(&arguments[1..]).copied());
+        let line = typed(words.iter().chain(&arguments[1..]));
         match &self.directory {
-            Some(unit) if self.terragrunt_runs.is_some() => format!("(cd {} && {line})", quote(unit)),
+            Some(unit) if self.terragrunt_runs.is_some() => format!("(cd {} && {line})", typed([unit])),
             _ => line,
         }
     }
@@ -106,23 +106,4 @@ impl Commands {
     pub fn is_terragrunt(&self) -> bool {
         self.terragrunt_runs.is_some()
     }
-}
-
-pub fn join<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
-}
-
-/// Single quotes throughout: addresses are full of double ones, and `-a=b` needs none.
-fn quote(word: &str) -> Cow<'_, str> {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-+=.,/:@%".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return Cow::Borrowed(word);
-    }
-    // A control character would act on the terminal, or end the line. HCL reads the escape back.
-    let escaped = word.chars().map(|letter| match letter {
-        '\'' => r"'\''".to_owned(),
-        _ if letter.is_control() => format!("\\u{:04x}", u32::from(letter)),
-        _ => letter.to_string(),
-    });
-    Cow::Owned(format!("'{}'", escaped.collect::<String>()))
 }

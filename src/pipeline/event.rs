@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 
 use super::head::Head;
-use super::quoted;
+use super::{is_provisioner, quoted};
 use crate::record::{Action, Phase};
 
 pub type Name<'a> = Cow<'a, [u8]>;
@@ -122,8 +122,9 @@ fn graph(text: &[u8]) -> Option<Event<'_>> {
     if let Some(rest) = text.strip_prefix(b"vertex ") {
         let (vertex, rest) = quoted::split(rest)?;
         return Some(if let Some(node) = rest.strip_prefix(b": starting visit") {
-            // Installing modules is a download, although new versions do it in a graph.
-            if node.ends_with(b"InstallModule)") { Event::Chatter } else { Event::Started(vertex) }
+            // Installing a module is a download, and a test's run block only waits for walks of its own.
+            let is_work = !node.ends_with(b"InstallModule)") && !node.starts_with(b" (*graph.");
+            if is_work { Event::Started(vertex) } else { Event::Chatter }
         } else if let Some(errors) = rest.strip_prefix(b": visit complete") {
             Event::Finished { vertex, failed: errors.starts_with(b",") }
         } else if rest.starts_with(b": entering dynamic subgraph") {
@@ -247,9 +248,7 @@ fn above_trace(text: &[u8]) -> Option<Event<'_>> {
     } else if let Some(version) = text.strip_prefix(b"OpenTofu version: ") {
         Some(Event::Version { tool: "tofu", version: first_word(version) })
     } else if let Some(rest) = text.strip_prefix(b"CLI ") {
-        // Before 0.15 a provisioner is Terraform itself, started as a plugin.
-        let words =
-            Some(quoted::list(rest)).filter(|words| words.iter().all(|word| word != "internal-plugin"));
+        let words = Some(quoted::list(rest)).filter(|words| !is_provisioner(words));
         Some(match words {
             Some(words) if rest.starts_with(b"args: ") => Event::Launched(words),
             Some(words) if rest.starts_with(b"command args: ") => Event::Arguments(words),

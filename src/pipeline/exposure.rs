@@ -1,9 +1,9 @@
 //! What ending a Terraform by force would put at risk.
 
-use super::address::Kind;
 use super::invocation::{Invocation, Purpose};
 use super::stage::Doing;
 use super::trace::Trace;
+use crate::address::Kind;
 
 /// What ending one Terraform's work by force would put at risk.
 #[derive(Clone, Debug, PartialEq, Eq)]

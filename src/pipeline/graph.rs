@@ -7,13 +7,13 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use super::address::{self, Kind};
 use super::event::Step;
 use super::invocation::DEFAULT_PARALLELISM;
 use super::provider::{Calls, WorkId};
 use super::running::Running;
 use super::timeline::Timeline;
 use super::{MAX_VERTICES, Moment};
+use crate::address::{self, Kind};
 use crate::record::{Action, Phase};
 
 /// The names of all vertices together may take this much.

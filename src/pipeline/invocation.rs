@@ -75,3 +75,8 @@ impl Invocation {
         })
     }
 }
+
+/// Up to 0.14, Terraform runs its provisioners as plugins from its own executable.
+pub fn is_provisioner(argv: &[String]) -> bool {
+    argv.iter().take(2).any(|word| word == "internal-plugin")
+}

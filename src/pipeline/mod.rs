@@ -2,7 +2,7 @@
 //! and `explain` pass in what they read, and when.
 
 // Bytes to events.
-mod address;
+
 mod event;
 mod head;
 mod lines;
@@ -44,6 +44,7 @@ mod steps;
 mod waits;
 
 pub use exposure::Exposure;
+pub use invocation::is_provisioner;
 pub use moment::Moment;
 pub use observed::{Attention, Origin, Process, Role, Sample, Stream, TerraformSample, TraceId};
 pub use replay::{Replay, Unreadable};

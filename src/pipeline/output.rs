@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::fmt::strtime;
 use serde_json::Value;
 
-use super::address;
+use crate::address;
 use crate::record::{Action, Lock, redact};
 
 /// The levels in Terragrunt's prefix.

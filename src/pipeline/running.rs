@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::Moment;
-use super::address::{self, Kind};
 use super::event::Step;
 use super::provider::{Calls, Owner, Task, WorkId};
+use crate::address::{self, Kind};
 use crate::record::{Action, Phase, Program};
 
 #[derive(Debug)]

@@ -12,7 +12,8 @@ use super::output::{Remark, Said};
 use super::sighting::{Fate, Sighting};
 use super::stage::Doing;
 use super::trace::{Change, Trace};
-use super::{Moment, Origin, address, timeline};
+use super::{Moment, Origin, timeline};
+use crate::address;
 use crate::record::{
     Blocker, Cause, ErroredState, FORMAT, Interrupt, Outcome, Phase, Reason, Record, redact,
 };

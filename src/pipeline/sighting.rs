@@ -1,6 +1,7 @@
 //! Describes what one trace has in flight: each blocker with its cause and its facts.
 
-use super::address::{self, Kind};
+use std::time::Duration;
+
 use super::event::Step;
 use super::graph::VertexId;
 use super::invocation::Purpose;
@@ -10,7 +11,11 @@ use super::stage::Doing;
 use super::trace::{Trace, Unended};
 use super::waits::Waits;
 use super::{MAX_VERTICES, Moment};
+use crate::address::{self, Kind};
 use crate::record::{Api, Blocker, Cause, Phase, Program, redact};
+
+/// A state write that began less than this before an interrupt was seen may be the answer to it.
+const ANSWER_TO_INTERRUPT: Duration = Duration::from_secs(3);
 
 /// A blocker, before it has its next steps and times of day.
 #[derive(Clone, Debug, Default)]
@@ -84,8 +89,13 @@ impl Trace {
             self.flush();
             self.settle(now);
             let lists_skipped = self.graph.last_heartbeat.is_none();
+            let mut sightings = self.sight(now);
+            // Terraform answers an interrupt with a save, before anything shows that it has had one.
+            if !self.graph.running.is_empty() {
+                sightings.retain(|it| !it.writes_state || now.since(it.began) > ANSWER_TO_INTERRUPT);
+            }
             self.frozen = Some(Frozen {
-                sightings: self.sight(now),
+                sightings,
                 unowned: self.calls.unowned_at(now),
                 unended: self.unended.clone(),
                 lists_skipped,

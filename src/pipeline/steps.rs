@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::address::Kind;
-use super::commands::{Commands, join};
+use super::commands::Commands;
 use super::sighting::{Fate, Sighting, named};
+use crate::address::Kind;
 use crate::record::{Action, Api, Blocker, Cause, Phase};
-use crate::report::{printable, spoken};
+use crate::report::{printable, spoken, typed};
 
 #[derive(Default)]
 struct Steps(Vec<String>);
@@ -150,7 +150,7 @@ fn remote_command(steps: &mut Steps, blocker: &Blocker) {
             let port = port.into_iter().flat_map(|port| ["-p", port]);
             steps.run(
                 "Connect directly, and run the provisioner's commands there:",
-                &join(["ssh", "-v"].into_iter().chain(port).chain([host])),
+                &typed(["ssh", "-v"].into_iter().chain(port).chain([host])),
             )
         }
         None => steps.say("Connect to the host directly, and run the provisioner's commands there."),
@@ -207,10 +207,10 @@ fn aws(steps: &mut Steps, api: &Api) {
     let filter = format!("services={code},regions={regions},eventStatusCodes=open,upcoming");
     steps.run(
         "With a support plan that includes the Health API:",
-        &join(["aws", "health", "describe-events", "--region", "us-east-1", "--filter", &filter]),
+        &typed(["aws", "health", "describe-events", "--region", "us-east-1", "--filter", &filter]),
     );
     let regional = |words: &[&str]| {
-        join(words.iter().copied().chain(api.region.iter().flat_map(|region| ["--region", region])))
+        typed(words.iter().copied().chain(api.region.iter().flat_map(|region| ["--region", region])))
     };
     let usage = format!("Name=Resource,Value={operation}");
     steps.run(

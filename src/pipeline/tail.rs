@@ -59,13 +59,7 @@ impl Tail {
         let heartbeats =
             self.trace.heartbeats - std::mem::replace(&mut self.heartbeats_sampled, self.trace.heartbeats);
         let logged = Logged { bytes: std::mem::take(&mut self.bytes_unsampled), heartbeats };
-        let is_another = |terraform: &&&TerraformSample| {
-            let pid = terraform.process.pid;
-            !holders
-                .iter()
-                .any(|other| other.process.pid != pid && ties::is_part_of(&terraform.process, &other.process))
-        };
-        let holders: Vec<_> = holders.iter().filter(is_another).copied().collect();
+
         let held_before = std::mem::replace(&mut self.holders, holders.len());
         if holders.len() < held_before {
             self.trace.advanced = now;
@@ -78,14 +72,14 @@ impl Tail {
             {
                 self.trace.turn_to(Doing::Core, now);
             }
-            if let ([only], Some(latest)) = (&holders[..], &self.trace.invocation)
+            if let ([only], Some(latest)) = (holders, &self.trace.invocation)
                 && only.process.argv.get(1..) == latest.argv.get(1..)
             {
                 // Those that came before it have gone.
                 self.trace.purposes = self.trace.purpose().into_iter().collect();
             }
             self.is_live = true;
-            ties::observe(&mut self.trace, &holders, vitals, logged, now);
+            ties::observe(&mut self.trace, holders, vitals, logged, now);
         } else if self.is_live && logged.bytes == 0 && held_before == 0 {
             // One sample can miss a Terraform that is just starting.
             self.is_live = false;

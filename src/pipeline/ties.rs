@@ -9,7 +9,7 @@ use super::running::{Running, fingerprint};
 use super::stage::Doing;
 use super::trace::{Trace, provider_at};
 use super::vitals::{Effort, Tree, Vitals, program};
-use super::{Moment, Process, Role, TerraformSample};
+use super::{Moment, Process, Role, TerraformSample, is_provisioner};
 use crate::record::Cause;
 
 /// A generous bound on what one heartbeat costs Terraform, its timer and garbage included.
@@ -114,13 +114,8 @@ pub fn observe(
     }
 }
 
-/// Before 0.15 Terraform starts itself again: once to catch panics, and as each provisioner.
-pub fn is_part_of(process: &Process, terraform: &Process) -> bool {
-    process.pid == terraform.pid
-        || process.argv.get(1).is_some_and(|word| word == "internal-plugin")
-        || (process.parent == terraform.pid
-            && process.argv.get(1..) == terraform.argv.get(1..)
-            && process.argv.len() > 1)
+fn is_part_of(process: &Process, terraform: &Process) -> bool {
+    process.pid == terraform.pid || is_provisioner(&process.argv)
 }
 
 fn provider_works(trace: &Trace, running: &Running, busy_providers: &[String]) -> bool {

@@ -2,7 +2,8 @@
 
 use super::graph::{Graph, VertexId};
 use super::running::Running;
-use super::{MAX_VERTICES, Moment, address};
+use super::{MAX_VERTICES, Moment};
+use crate::address;
 use crate::record::{Action, Phase, Span};
 
 #[derive(Debug)]

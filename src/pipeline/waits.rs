@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address;
 use super::graph::{Graph, Vertex, VertexId};
+use crate::address;
 
 /// Heartbeats come every 5 s, so a vertex that has missed two no longer waits.
 const STALE_SECONDS: u32 = 11;

@@ -16,9 +16,7 @@ use super::tail::Tail;
 use super::trace::Trace;
 use super::vitals::Vitals;
 use super::watchdog::{self, Key, LONG_WAIT, Watchdog, Work};
-use super::{
-    Attention, Exposure, MAX_LINE, MAX_VERTICES, Moment, Origin, Sample, Stream, TraceId, ties, timeline,
-};
+use super::{Attention, Exposure, MAX_LINE, MAX_VERTICES, Moment, Origin, Sample, Stream, TraceId, timeline};
 use crate::record::{Action, Blocker, Cause, Outcome, Record, Span};
 use crate::settings::{Limit, Settings, Windows};
 
@@ -111,12 +109,7 @@ impl Watch {
                 sample.terraforms.iter().filter(|it| it.trace == Some(TraceId(index))).collect();
             tail.observe(&holders, &self.vitals, now);
         }
-        let (traced, strangers): (Vec<_>, Vec<_>) =
-            sample.terraforms.iter().partition(|it| it.trace.is_some());
-        self.has_stranger = strangers.iter().any(|stranger| {
-            let (one, mut others) = (&stranger.process, traced.iter().map(|it| &it.process));
-            !others.any(|other| ties::is_part_of(one, other) || ties::is_part_of(other, one))
-        });
+        self.has_stranger = sample.terraforms.iter().any(|it| it.trace.is_none());
         self.scripts.observe(&sample, &self.vitals, !sample.terraforms.is_empty(), now);
         self.launch.under_terragrunt |= self.scripts.saw_terragrunt;
     }

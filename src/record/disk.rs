@@ -2,11 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+
 use serde::Deserialize;
 
 use super::{FORMAT, Outcome, Record};
@@ -87,19 +87,11 @@ pub fn replace(path: &Path, record: &Record) -> io::Result<()> {
     Ok(())
 }
 
-/// Writes a record to a file of the user's choosing, atomically where it is a regular file.
+/// Writes a record to a file of the user's choosing, atomically where it can be replaced.
 pub fn write_to(path: &Path, record: &Record) -> Result<()> {
     let write = || {
         let path = std::path::absolute(path)?;
-        // These lead to an open file, perhaps a job's log, which must not be replaced.
-        let is_descriptor =
-            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start));
-        if is_descriptor || path.metadata().is_ok_and(|found| !found.is_file()) {
-            // A FIFO that nobody reads is an error, not a wait.
-            let mut stream = File::options().append(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
-            fcntl(&stream, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-            return stream.write_all(json(record).as_bytes());
-        }
+
         let path = path.canonicalize().unwrap_or(path);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         match replace(&path, record) {

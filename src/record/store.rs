@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Error, Result, bail};
 
-pub use super::disk::write_to;
 use super::disk::{self, Extent};
 use super::place::Place;
 use super::{Outcome, Record};
@@ -43,8 +42,8 @@ pub struct Listing {
 impl Store {
     /// The state directory or, where that cannot be written, a private temporary one.
     /// Nothing is created until a run is.
-    pub fn open() -> Result<Self> {
-        Ok(Self { places: Place::all() })
+    pub fn open() -> Self {
+        Self { places: Place::all() }
     }
 
     /// A store in this one directory.

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::address::without_registry;
 use super::lanes::{Lane, lanes};
 use super::story::{self, Story};
 use super::timing::{Timing, took};
 use super::words::{between, count, name_of, shortened, spoken};
+use crate::address::without_registry;
 use crate::record::{Outcome, Phase, Record};
 
 const LANE_HEIGHT: usize = 24;

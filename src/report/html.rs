@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, HashSet};
 use askama::Template;
 
 use super::chart::Chart;
+use super::health;
 use super::story::{self, Fact, Story};
 use super::timing::{Row, Table, Timing, took};
 use super::words::{count, name_of, printable, spoken, typed};
-use super::{address, health};
+use crate::address::Kind;
 use crate::record::{Action, Outcome, Record, Span};
 
 const KINDS: usize = 8;
@@ -78,7 +79,7 @@ fn figures(record: &Record, story: &Story, timing: Option<&Timing>) -> Vec<Fact>
 fn by_kind(timing: &Timing) -> Option<Table> {
     let mut kinds = BTreeMap::<_, Vec<usize>>::new();
     for (index, span) in timing.spans.iter().enumerate() {
-        kinds.entry(address::kind(&span.vertex)).or_default().push(index);
+        kinds.entry(Kind::of(&span.vertex).title()).or_default().push(index);
     }
     let mut kinds: Vec<_> =
         kinds.into_iter().map(|(kind, spans)| (timing.total_ms(&spans), kind, spans)).collect();

@@ -6,9 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use super::address::{kind, without_keys};
 use super::story::in_unit;
 use super::timing::Timing;
+use crate::address::{Kind, any_instance};
 use crate::record::{Action, Span};
 
 const UNFOLDED: usize = 40;
@@ -55,9 +55,9 @@ pub fn lanes(timing: &Timing) -> Vec<Lane> {
 }
 
 fn fold(timing: &Timing, spans: Vec<usize>) -> Vec<Lane> {
-    let mut lanes = group(timing, spans.iter().copied(), |span| without_keys(&span.vertex));
+    let mut lanes = group(timing, spans.iter().copied(), |span| any_instance(&span.vertex));
     if lanes.len() > FOLDED {
-        lanes = group(timing, spans, |span| format!("{}.*", kind(&span.vertex)));
+        lanes = group(timing, spans, |span| format!("{}.*", Kind::of(&span.vertex).title()));
     }
     if lanes.len() > FOLDED {
         lanes.sort_by_cached_key(|lane| Reverse(timing.total_ms(&lane.spans)));

@@ -1,6 +1,5 @@
 //! Turns a record into what people read.
 
-mod address;
 mod chart;
 mod github;
 mod health;
@@ -23,7 +22,7 @@ use crate::record::store::Store;
 pub use github::github;
 pub use status::{headline, status};
 pub use text::summary;
-pub use words::{printable, spoken};
+pub use words::{printable, spoken, typed};
 
 const UNCONFIRMED_HEADING: &str = "Unconfirmed changes (state may be wrong about them)";
 const LOGS_WARNING: &str = "Raw logs hold secrets: do not share them as they are.";
@@ -51,7 +50,7 @@ pub fn report(run: Option<&str>, format: Format, aws_health: bool) -> Result<Str
     let mut record = match run.filter(|name| name.contains('/') || name.ends_with(".json")) {
         Some(file) => disk::read(Path::new(file), Extent::Whole)?,
         None => {
-            let store = Store::open()?;
+            let store = Store::open();
             store.load(&store.find(run)?)?
         }
     };

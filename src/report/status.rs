@@ -17,7 +17,7 @@ const IN_FLIGHT: usize = 10;
 
 /// The text of `tfwatch status`.
 pub fn status(run: Option<&str>, json: bool) -> Result<String> {
-    let store = Store::open()?;
+    let store = Store::open();
     let Listing { records, unreadable } = match run {
         Some(_) => Listing { records: vec![store.load_brief(&store.find(run)?)?], unreadable: Vec::new() },
         None => store.list(),

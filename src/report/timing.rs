@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::address::without_keys;
 use super::story::{self, in_unit};
 use super::words::{count, name_of, spoken};
+use crate::address::any_instance;
 use crate::record::{Action, Blocker, Record, Span};
 
 const SLOWEST: usize = 10;
@@ -110,7 +110,7 @@ impl<'a> Timing<'a> {
         let is_long = self.critical_path.len() > PATH_STEPS;
         let resource = |index: &usize| {
             let span = &self.spans[*index];
-            (without_keys(&span.vertex), &span.unit, span.phase)
+            (any_instance(&span.vertex), &span.unit, span.phase)
         };
         let stretches = self.critical_path.chunk_by(|a, b| is_long && resource(a) == resource(b));
         let mut stretches: Vec<_> = stretches.filter(|steps| self.matters(steps)).enumerate().collect();
@@ -127,7 +127,7 @@ impl<'a> Timing<'a> {
             if steps.len() > 1 {
                 row.name = format!(
                     "{} ×{}",
-                    in_unit(&without_keys(&last.vertex), last.unit.as_deref()),
+                    in_unit(&any_instance(&last.vertex), last.unit.as_deref()),
                     count(steps.len())
                 );
                 (row.took, row.percent) = (took(self.total_ms(steps)), self.percent(self.total_ms(steps)));

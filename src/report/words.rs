@@ -59,11 +59,14 @@ pub fn utc(time: Timestamp) -> String {
 }
 
 /// A command as it would be typed.
-pub fn typed(words: &[String]) -> String {
-    let quoted = words.iter().map(|word| {
+///
+/// Quotes are single throughout, since addresses are full of double ones. A masked value needs none.
+pub fn typed(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = words.into_iter().map(|word| {
+        let word = word.as_ref();
         let is_plain = |letter: char| letter.is_alphanumeric() || "-_=+./:,@%".contains(letter);
-        if !word.is_empty() && word.replace("***", "").chars().all(is_plain) {
-            word.clone()
+        if !word.is_empty() && word.replace("=***", "=").chars().all(is_plain) {
+            word.to_owned()
         } else {
             format!("'{}'", word.replace('\'', r"'\''"))
         }

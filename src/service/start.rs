@@ -27,7 +27,7 @@ pub fn start(args: &RunArgs) -> Result<u8> {
         eprintln!("{message}");
         return Ok(code);
     }
-    let run = Store::open()?.create_run()?;
+    let run = Store::open().create_run()?;
     drop(run.live);
     start_unit(&run.id, &run.directory).inspect_err(|_| drop(fs::remove_dir_all(&run.directory)))?;
     println!("{}", run.id);

@@ -7,8 +7,7 @@ mod limit;
 mod rule;
 
 use std::env;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -151,8 +150,7 @@ pub(crate) fn xdg_directory(variable: &str) -> Option<PathBuf> {
 
 /// The first `tfwatch.toml` from where Terraform will work up to the root of its repository.
 fn nearest_file(command: &[OsString]) -> Option<PathBuf> {
-    let chdir = command.iter().find_map(|word| word.as_bytes().strip_prefix(b"-chdir="));
-    let start = Path::new(OsStr::from_bytes(chdir.unwrap_or(b"."))).canonicalize().ok()?;
+    let start = crate::program::working_directory(command).canonicalize().ok()?;
     let is_root = |directory: &Path| [".git", ".hg", ".jj"].iter().any(|mark| directory.join(mark).exists());
     let levels = start.ancestors().position(is_root).unwrap_or(0);
     start

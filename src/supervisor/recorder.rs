@@ -13,9 +13,9 @@ use super::sight::Sight;
 use crate::launch::Launch;
 use crate::pipeline::Moment;
 use crate::record::secrets::Secrets;
-use crate::record::store::{self, Store};
-use crate::record::{ErroredState, FORMAT, Outcome, Record, redact};
-use crate::{hooks, report, shim};
+use crate::record::store::Store;
+use crate::record::{ErroredState, FORMAT, Outcome, Record, disk, redact};
+use crate::{hooks, program, report};
 
 const SOONEST_REFRESH: Duration = Duration::from_secs(1);
 const LATEST_REFRESH: Duration = Duration::from_secs(10);
@@ -50,7 +50,7 @@ impl Recorder {
         };
         Self {
             record,
-            directories: [shim::working_directory(&launch.args.command)].into(),
+            directories: [program::working_directory(&launch.args.command)].into(),
             failures: Vec::new(),
             secrets: Secrets::new(words, std::env::vars_os()),
             store: launch.run.store.clone(),
@@ -112,7 +112,7 @@ impl Recorder {
     }
 
     pub fn write_report(&mut self) {
-        let written = self.report_file.iter().map(|path| store::write_to(path, &self.record));
+        let written = self.report_file.iter().map(|path| disk::write_to(path, &self.record));
         self.failures.extend(written.filter_map(Result::err).map(|error| format!("{error:#}")));
     }
 

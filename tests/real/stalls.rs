@@ -94,6 +94,15 @@ fn a_sleeping_provisioner_on_tofu() {
 }
 
 #[test]
+fn a_sleeping_provisioner_on_terraform_0_13_which_is_several_processes() {
+    let config = provisioned("hang", "", "sleep 600").replace("terraform_data", "time_static");
+    let project = Project::ready(Tool::TERRAFORM_0_13, &config);
+    let blocker = stall_on(&project, APPLY, Some("time_static.hang"), "local_command");
+    assert_eq!(blocker["process"]["name"], "sleep");
+    assert_eq!(project.record()["interrupts"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn of_forty_instances_only_the_two_that_ran_are_named() {
     let project = Project::new(
         Tool::TERRAFORM,

@@ -33,8 +33,10 @@ fn colours_and_the_approval_prompt_are_the_same_and_a_person_may_take_their_time
             terminal.enter(line);
             let plan = terminal.expect("Enter a value:");
             sleep(4.5);
-            terminal.send("yx\x7fes\r");
-            plan + &terminal.expect_exit(0)
+            terminal.send("yx\x7fes");
+            let answer = terminal.expect("es");
+            terminal.enter("");
+            plan + &answer + &terminal.expect_exit(0)
         });
         assert!(shown.contains("\x1b[32m") && shown.contains("Apply complete"), "{shown}");
     }

@@ -151,17 +151,9 @@ impl Calls {
         self.clients[client].alive_at(turn, self.now)
     }
 
-    pub fn activity(&self, work: WorkId) -> Activity {
-        self.activity_at(work, self.now)
-    }
-
     pub fn activity_at(&self, work: WorkId, now: Moment) -> Activity {
         let running = self.running.get(&work);
         running.map(|&(client, turn)| self.clients[client].activity(turn, now)).unwrap_or_default()
-    }
-
-    pub fn unowned(&self) -> Vec<Activity> {
-        self.unowned_at(self.now)
     }
 
     /// Calls in trouble that no running work owns, as in a DEBUG log, which names no vertices.

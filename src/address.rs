@@ -36,6 +36,17 @@ impl<'a> Kind<'a> {
         }
     }
 
+    /// What a report adds work up under: `aws_instance`, `data.aws_ami` or `provider`.
+    pub fn title(self) -> String {
+        match self {
+            Self::Resource(name) => name.to_owned(),
+            Self::DataSource(name) => format!("data.{name}"),
+            Self::Action(name) => format!("action.{name}"),
+            Self::Provider(_) => "provider".to_owned(),
+            Self::Core => "other".to_owned(),
+        }
+    }
+
     /// The type of the provider that does this work, by the convention that names follow.
     pub fn provider(self) -> Option<&'a str> {
         match self {
@@ -63,11 +74,28 @@ pub fn label(name: &str) -> &str {
 
 /// `module.m.a.b` for `module.m["x"].a.b[0]`: what all instances of a block share.
 pub fn without_keys(address: &str) -> String {
+    replace_keys(address, "")
+}
+
+/// `a.b[*]` for `a.b[0]`: how a report names several instances.
+pub fn any_instance(address: &str) -> String {
+    replace_keys(address, "[*]")
+}
+
+fn replace_keys(address: &str, with: &str) -> String {
     let parts = pieces(address, b'.').map(|part| match part.split_once('[') {
-        Some((name, _)) if name != "provider" => name,
-        _ => part,
+        Some((name, _)) if name != "provider" => [name, with].concat(),
+        _ => part.to_owned(),
     });
     parts.collect::<Vec<_>>().join(".")
+}
+
+/// A provider's address without the host, which is nearly always the same.
+pub fn without_registry(address: &str) -> String {
+    let hosts = ["registry.terraform.io", "registry.opentofu.org"];
+    hosts.iter().fold(address.to_owned(), |address, host| {
+        address.replace(&format!("provider[\"{host}/"), "provider[\"")
+    })
 }
 
 /// Splits at a separator, except inside a quoted key.
@@ -112,5 +140,6 @@ mod tests {
             assert_eq!((label(name), Kind::of(name)), (labelled, kind), "{name}");
         }
         assert_eq!(without_keys(keyed), "module.m.aws_vpc.v");
+        assert_eq!(any_instance(r#"module.a["x.\"]y"].data.http.b["["]"#), "module.a[*].data.http.b[*]");
     }
 }
