@@ -35,6 +35,8 @@ pub struct Stop {
     /// How many interrupts each trace is known to show.
     explained: FxHashMap<TraceId, usize>,
     traces_held: FxHashMap<Identity, TraceId>,
+    /// Each process that has been below a Terraform, and the nearest such Terraform.
+    started_by: FxHashMap<Identity, Identity>,
     /// Processes that read another's output, and when they last had a writer.
     fed_at: FxHashMap<Identity, Moment>,
     sweeping_since: Option<Moment>,
@@ -43,7 +45,7 @@ pub struct Stop {
 
 impl Stop {
     pub fn new(reason: Reason, plan: Plan) -> Self {
-        let (explained, traces_held, fed_at) = <_>::default();
+        let (explained, traces_held, started_by, fed_at) = <_>::default();
         let (targets, terminated) = <_>::default();
         Self {
             reason,
@@ -52,6 +54,7 @@ impl Stop {
             targets,
             explained,
             traces_held,
+            started_by,
             fed_at,
             sweeping_since: None,
             terminated,
@@ -95,12 +98,17 @@ impl Stop {
             }
         }
 
+        for (terraform, _) in &terraforms {
+            self.started_by.extend(tree.descendants(terraform.id).map(|it| (it.id, terraform.id)));
+        }
+        let bereft: Vec<_> = tree.others().filter_map(|it| self.started_by.get(&it.id)).copied().collect();
         let target = |member: &Member, exposure| Target {
             id: member.id,
             name: format!("{} (pid {})", member.name(), member.id.pid),
             exposure,
             is_interrupted: ledger.has(member.id),
             has_nested: tree.descendants(member.id).any(Member::is_terraform),
+            has_orphans: bereft.contains(&member.id),
         };
         self.targets = if terraforms.is_empty() {
             self.wrappers.freeze_needed();
@@ -150,7 +158,20 @@ impl Stop {
                     .flat_map(|provider| [provider].into_iter().chain(tree.descendants(provider.id)))
                     .for_each(end);
             }
-            Step::EndAllWork(id) => tree.descendants(id).for_each(end),
+            Step::EndAllWork(id) | Step::EndOrphans(id) => {
+                let orphans: Vec<_> =
+                    tree.others().filter(|it| self.started_by.get(&it.id) == Some(&id)).collect();
+                orphans
+                    .iter()
+                    .flat_map(|it| tree.descendants(it.id))
+                    .chain(orphans.iter().copied())
+                    .for_each(end);
+                // One that outlives this is not announced again.
+                self.started_by.retain(|_, terraform| *terraform != id);
+                if *step == Step::EndAllWork(id) {
+                    tree.descendants(id).for_each(end);
+                }
+            }
             Step::Kill(id) => id.signal(Signal::SIGKILL),
             Step::Say(_) | Step::Note(_) => {}
         }

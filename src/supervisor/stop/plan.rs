@@ -27,6 +27,8 @@ pub struct Target {
     pub is_interrupted: bool,
     /// A Terraform runs in one of its provisioners, and has to go first.
     pub has_nested: bool,
+    /// A command that it ended has left children, which may hold a pipe that it reads to the end.
+    pub has_orphans: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,6 +38,7 @@ pub enum Step {
     EndProviders(Identity),
     /// End its providers and provisioners.
     EndAllWork(Identity),
+    EndOrphans(Identity),
     Kill(Identity),
     Say(String),
     /// Say it, and keep it in the record.
@@ -163,6 +166,20 @@ impl Plan {
             });
         }
 
+        let has_waited = |hurried| {
+            let grace = if self.in_a_hurry { self.grace.min(Limit::After(hurried)) } else { self.grace };
+            Limit::After(now.since(wait.since)) >= grace.max(Limit::After(SETTLE))
+        };
+        let is_at_work = matches!(exposure, Some(Exposure::Changes(_) | Exposure::StateWrite));
+        if target.has_orphans && !is_at_work && has_waited(SETTLE) {
+            // Terraform gets time to notice before it is killed. Its providers need none.
+            if *exposure != Some(Exposure::Reads) {
+                wait.since = now;
+            }
+            let notice =
+                format!("ending what the commands of {name} left behind, which it may be waiting for");
+            return Some([Step::Say(notice), Step::EndOrphans(id)]);
+        }
         let lock_may_remain = match exposure {
             Some(Exposure::Reads) if !wait.providers_ended => None,
             // The read was Terraform's own, such as another project's state.
@@ -170,9 +187,8 @@ impl Plan {
             Some(Exposure::NothingUnsaved { lock_may_remain }) => Some(*lock_may_remain),
             _ => return None,
         };
-        let hurried = Limit::After(if lock_may_remain == Some(true) { UNLOCK } else { SETTLE });
-        let grace = if self.in_a_hurry { self.grace.min(hurried) } else { self.grace };
-        if wait.forced == Force::Kill || Limit::After(now.since(wait.since)) < grace.max(Limit::After(SETTLE))
+        if wait.forced == Force::Kill
+            || !has_waited(if lock_may_remain == Some(true) { UNLOCK } else { SETTLE })
         {
             return None;
         }

@@ -12,7 +12,14 @@ fn plan(force_after: Option<u64>) -> Plan {
 }
 
 fn target(exposure: Option<Exposure>) -> Target {
-    Target { id: ID, name: "terraform".into(), exposure, is_interrupted: true, has_nested: false }
+    Target {
+        id: ID,
+        name: "terraform".into(),
+        exposure,
+        is_interrupted: true,
+        has_nested: false,
+        has_orphans: false,
+    }
 }
 
 fn changing() -> Exposure {
@@ -52,6 +59,21 @@ fn what_is_ended_after_grace_depends_on_what_it_would_cost() {
             plan.hurry();
         }
         assert_eq!(actions(&mut plan, 0..9000, &exposure, has_changed), expected, "{exposure:?}");
+    }
+}
+
+#[test]
+fn orphans_are_ended_after_grace_unless_work_may_need_them() {
+    for (exposure, expected) in [
+        (Exposure::Unsure, true),
+        (Exposure::NothingUnsaved { lock_may_remain: true }, true),
+        (Exposure::StateWrite, false),
+        (changing(), false),
+    ] {
+        let (mut plan, targets) = (plan(None), [Target { has_orphans: true, ..target(Some(exposure)) }]);
+        let ends = [0, 59, 60].map(|now| plan.next(&targets, true, at(now)).contains(&Step::EndOrphans(ID)));
+        assert_eq!(ends, [false, false, expected]);
+        assert!(!plan.next(&[target(targets[0].exposure.clone())], true, at(61)).contains(&Step::Kill(ID)));
     }
 }
 
