@@ -56,6 +56,7 @@ fn every_way_of_saving_a_log_gives_the_same_record() {
             ("a forum's indent", each_line(&log, |_, line| format!("    {line}"))),
         ];
         let clean = explain(&log);
+        assert!(clean.is_object(), "{clean}");
         for (name, form) in forms {
             assert_eq!(explain(form), clean, "{} with {name}", path.display());
         }
@@ -84,6 +85,13 @@ fn a_log_cut_at_either_end_names_the_same_vertices() {
         let record = explain(cut);
         assert_eq!((vertices(&record), &record["outcome"]), (RAN.to_vec(), &json!("stalled")));
     }
+}
+
+#[test]
+fn a_log_of_many_chunks_is_read_in_order() {
+    let record = explain(FINISHED.repeat(400) + HUNG);
+    assert_eq!(vertices(&record), RAN);
+    assert!(record["notes"].to_string().contains("holds 401 runs"), "{}", record["notes"]);
 }
 
 #[test]

@@ -3,13 +3,17 @@
 
 use std::time::Duration;
 
-use tfwatch::pipeline::{Attention, Moment, Origin, Process, Replay, Sample, Stream, TerraformSample, Watch};
+use tfwatch::pipeline::{
+    Attention, Framer, Moment, Origin, Process, Replay, Sample, Stream, TerraformSample, Watch,
+};
 use tfwatch::record::Record;
 use tfwatch::settings::Settings;
 
 fn explain(log: &[u8], size: usize) -> Option<Record> {
-    let mut replay = Replay::default();
-    log.chunks(size).try_for_each(|piece| replay.read(piece)).ok()?;
+    let (mut framer, mut replay) = (Framer::default(), Replay::default());
+    for piece in log.chunks(size).chain([&[][..]]) {
+        replay.read(&framer.frame(piece, &mut Vec::new()).ok()?).ok()?;
+    }
     replay.finish().ok()
 }
 

@@ -29,11 +29,7 @@ pub enum Event<'a> {
         vertex: Name<'a>,
         failed: bool,
     },
-    /// A heartbeat.
-    Waiting {
-        vertex: Name<'a>,
-        on: Name<'a>,
-    },
+    Waiting(Heartbeat<'a>),
     /// It will not run, since something that it waited for has failed.
     Skipped(Name<'a>),
     /// Real work on an address.
@@ -46,6 +42,19 @@ pub enum Event<'a> {
     Chatter,
     /// Anything else, which may be a backend's or a provisioner's.
     Other,
+}
+
+/// `"A" is waiting for "B"`, not yet taken apart: most heartbeats repeat an earlier one.
+#[derive(Debug, PartialEq)]
+pub struct Heartbeat<'a>(pub &'a [u8]);
+
+impl Heartbeat<'_> {
+    /// The vertex that waits, and the one that it waits for.
+    pub fn vertices(&self) -> Option<(Name<'_>, Name<'_>)> {
+        let (vertex, rest) = quoted::split(self.0)?;
+        let on = rest.strip_prefix(b" is waiting for ").or(rest.strip_prefix(b", waiting for: "))?;
+        Some((vertex, quoted::split(on)?.0))
+    }
 }
 
 /// How far a running vertex has got.
@@ -119,8 +128,8 @@ impl<'a> Event<'a> {
 }
 
 fn graph(text: &[u8]) -> Option<Event<'_>> {
-    if let Some(rest) = text.strip_prefix(b"vertex ") {
-        let (vertex, rest) = quoted::split(rest)?;
+    if let Some(named) = text.strip_prefix(b"vertex ") {
+        let (vertex, rest) = quoted::split(named)?;
         return Some(if let Some(node) = rest.strip_prefix(b": starting visit") {
             // Installing a module is a download, and a test's run block only waits for walks of its own.
             let is_work = !node.ends_with(b"InstallModule)") && !node.starts_with(b" (*graph.");
@@ -129,21 +138,17 @@ fn graph(text: &[u8]) -> Option<Event<'_>> {
             Event::Finished { vertex, failed: errors.starts_with(b",") }
         } else if rest.starts_with(b": entering dynamic subgraph") {
             Event::Expanded(vertex)
+        } else if rest.starts_with(b":") {
+            Event::Chatter
         } else {
-            return waiting(vertex, rest).or(Some(Event::Chatter));
+            Event::Waiting(Heartbeat(named))
         });
     }
     let walk = text.strip_prefix(b"dag/walk: ")?;
     if let Some(rest) = walk.strip_prefix(b"vertex ") {
-        let (vertex, rest) = quoted::split(rest)?;
-        return waiting(vertex, rest);
+        return Some(Event::Waiting(Heartbeat(rest)));
     }
     Some(Event::Skipped(quoted::split(walk.strip_prefix(b"upstream of ")?)?.0))
-}
-
-fn waiting<'a>(vertex: Name<'a>, rest: &'a [u8]) -> Option<Event<'a>> {
-    let on = quoted::split(after!(rest, " is waiting for ", ", waiting for: ")?)?.0;
-    Some(Event::Waiting { vertex, on })
 }
 
 fn step(text: &[u8]) -> Option<Event<'_>> {
@@ -259,7 +264,11 @@ fn above_trace(text: &[u8]) -> Option<Event<'_>> {
             .map(|_| Event::Interrupted)
             .or_else(|| after!(rest, "waiting for graceful stop").map(|_| Event::Outside(Outside::Done)))
     } else if let Some(rest) = after!(text, "dag/walk: vertex ", "vertex ") {
-        quoted::split(rest).and_then(|(vertex, rest)| waiting(vertex, rest)).or(Some(Event::Chatter))
+        Some(if Heartbeat(rest).vertices().is_some() {
+            Event::Waiting(Heartbeat(rest))
+        } else {
+            Event::Chatter
+        })
     } else {
         outside(text).map(Event::Outside)
     }

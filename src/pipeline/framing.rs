@@ -1,32 +1,35 @@
 //! Finds the log in the lines of a saved file, behind colours and the prefixes of CI systems and
 //! Terragrunt.
 
-use std::time::Duration;
-
 use bstr::ByteSlice;
-use jiff::tz::Offset;
-use jiff::{Timestamp, civil};
 
-use super::Moment;
 use super::head::{self, Head};
-use super::output::LEVELS;
+use super::lines::{self, Lines};
+use super::output::{LEVELS, without_colours};
+use super::stamps::TIME_OF_DAY;
+use super::{MAX_LINE, Unreadable};
 
 /// A prefix longer than this is text that happens to quote a log.
 const MAX_PREFIX: usize = 300;
 
-/// The length of Terragrunt's times, which have no date.
-pub const TIME_OF_DAY: usize = "12:00:01.234".len();
+/// Turns a saved log's bytes into lines for [`Replay`](super::Replay).
+#[derive(Debug)]
+pub struct Framer {
+    lines: Lines,
+    prefix: Prefix,
+    count: u64,
+}
 
-/// What came before the latest record, which its further lines have too.
-#[derive(Debug, Default)]
-pub struct Prefix {
-    bytes: Vec<u8>,
-    words: usize,
-    has_met_time: bool,
+/// One line, free of colours.
+pub struct Framed<'a> {
+    pub(super) line: &'a [u8],
+    /// What came before a record, unless that is unknown.
+    pub(super) prefix: Option<&'a [u8]>,
+    pub(super) content: Content<'a>,
 }
 
 /// A line without its prefix.
-pub enum Framed<'a> {
+pub enum Content<'a> {
     Record(Head<'a>),
     /// It starts like a `TF_LOG=JSON` record.
     Json(&'a [u8]),
@@ -34,32 +37,79 @@ pub enum Framed<'a> {
     Text(&'a [u8]),
 }
 
-impl Prefix {
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+impl Default for Framer {
+    fn default() -> Self {
+        Self { lines: Lines::new(MAX_LINE), prefix: Prefix::default(), count: 0 }
     }
+}
 
-    /// The line must be free of colours.
-    pub fn frame<'a>(&mut self, line: &'a [u8]) -> Framed<'a> {
-        let rest = self.strip(line);
+impl Framer {
+    /// The lines that these bytes complete. They are UTF-8, split anywhere, and empty at the log's
+    /// end. `spare` holds the lines that had to be joined or cleaned; the rest are not copied.
+    pub fn frame<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        spare: &'a mut Vec<u8>,
+    ) -> Result<Vec<Framed<'a>>, Unreadable> {
+        let bytes = if bytes.is_empty() && !self.lines.unfinished().is_empty() { b"\n" } else { bytes };
+        let whole = match (bytes.find_byte(b'\n'), bytes.rfind_byte(b'\n')) {
+            (Some(first), Some(last)) if bytes.len() <= MAX_LINE && bytes.find_byte(0x1b).is_none() => {
+                first + 1..last + 1
+            }
+            _ => 0..0,
+        };
+        spare.clear();
+        for piece in [&bytes[..whole.start], &bytes[whole.end..]] {
+            self.lines.feed(piece, |line| {
+                spare.extend_from_slice(&without_colours(line));
+                spare.push(b'\n');
+            });
+        }
+        let mut framed = Vec::with_capacity(bytes.len() / 128);
+        for text in [spare, &bytes[whole]] {
+            framed.extend(lines::complete(text).map(|line| self.prefix.frame(line)));
+        }
+        if self.lines.overflowed() {
+            let before = framed.iter().take_while(|framed| framed.line.len() < MAX_LINE / 2).count();
+            return Err(Unreadable::LongLine(self.count + before as u64 + 1));
+        }
+        self.count += framed.len() as u64;
+        Ok(framed)
+    }
+}
+
+/// What came before the latest record, which its further lines have too.
+#[derive(Debug, Default)]
+struct Prefix {
+    bytes: Vec<u8>,
+    words: usize,
+    has_met_time: bool,
+}
+
+impl Prefix {
+    #[inline(always)]
+    fn frame<'a>(&mut self, line: &'a [u8]) -> Framed<'a> {
+        let rest = if self.bytes.is_empty() { line } else { self.strip(line) };
+        let text = Framed { line, prefix: None, content: Content::Text(rest) };
         if rest.starts_with(b"  | ")
             || (self.has_met_time && self.bytes.is_empty() && line.starts_with(b"  "))
         {
-            return Framed::Text(rest);
+            return text;
         }
-        let Some((start, framed)) =
-            Head::parse(line).map(|head| (0, Framed::Record(head))).or_else(|| find(line))
+        let Some((start, content)) =
+            Head::parse(line).map(|head| (0, Content::Record(head))).or_else(|| find(line))
         else {
-            return Framed::Text(rest);
+            return text;
         };
         // A record that has lost its time, among others that have theirs, is a scrap with more before it.
-        let is_timed = !matches!(framed, Framed::Record(Head { stamp: [], .. }));
+        let is_timed = !matches!(content, Content::Record(Head { stamp: [], .. }));
         self.has_met_time |= is_timed;
-        if (is_timed || !self.has_met_time) && (start != 0 || !self.bytes.is_empty()) {
-            line[..start].clone_into(&mut self.bytes);
-            self.words = self.bytes.fields_with(|letter| letter == ' ' || letter == '\t').count();
+        let prefix = (is_timed || !self.has_met_time).then(|| &line[..start]);
+        if let Some(prefix) = prefix.filter(|_| start != 0 || !self.bytes.is_empty()) {
+            prefix.clone_into(&mut self.bytes);
+            self.words = prefix.fields_with(|letter| letter == ' ' || letter == '\t').count();
         }
-        framed
+        Framed { line, prefix, content }
     }
 
     /// A prefix's fields may vary in width, but not in number.
@@ -79,14 +129,14 @@ impl Prefix {
 }
 
 /// The record in a line, and where it starts.
-fn find(line: &[u8]) -> Option<(usize, Framed<'_>)> {
+fn find(line: &[u8]) -> Option<(usize, Content<'_>)> {
     if let Some(found) = relogged(line) {
         return Some(found);
     }
     let mut untimed = None;
     for at in memchr::memchr2_iter(b'[', b'{', &line[..line.len().min(MAX_PREFIX)]) {
         if line[at..].starts_with(b"{\"@") {
-            return Some((at, Framed::Json(&line[at..])));
+            return Some((at, Content::Json(&line[at..])));
         }
         let Some(head) = Head::at_level(b"", &line[at..]) else { continue };
         // Every form of time is between 19 and 35 bytes long.
@@ -98,8 +148,8 @@ fn find(line: &[u8]) -> Option<(usize, Framed<'_>)> {
         match timed {
             // Some other program's log, or a Terraform's inside a provisioner.
             _ if line[..at].contains_str("-exec):") => return None,
-            Some((start, head)) => return Some((start, Framed::Record(head))),
-            None if head.is_trace_level || at == 0 => untimed = untimed.or(Some((at, Framed::Record(head)))),
+            Some((start, head)) => return Some((start, Content::Record(head))),
+            None if head.is_trace_level || at == 0 => untimed = untimed.or(Some((at, Content::Record(head)))),
             None => {}
         }
     }
@@ -107,7 +157,7 @@ fn find(line: &[u8]) -> Option<(usize, Framed<'_>)> {
 }
 
 /// Terragrunt logs Terraform's records again as its own: `12:00:01.234 TRACE  [unit] tofu: TF_LOG: text`.
-fn relogged(line: &[u8]) -> Option<(usize, Framed<'_>)> {
+fn relogged(line: &[u8]) -> Option<(usize, Content<'_>)> {
     const MARK: &str = "TF_LOG: ";
     let start =
         line[..line.len().min(MAX_PREFIX)].find(MARK).filter(|&start| line[..start].ends_with(b": "))?;
@@ -117,54 +167,5 @@ fn relogged(line: &[u8]) -> Option<(usize, Framed<'_>)> {
         .find(|(_, level)| LEVELS.iter().any(|known| known.as_bytes() == *level))?;
     let (stamp, is_trace_level) = (&time[time.len().checked_sub(TIME_OF_DAY)?..], level == b"TRACE");
     let (source, text) = head::split_source(&line[start + MARK.len()..]);
-    Some((start, Framed::Record(Head { stamp, is_trace_level, source, text })))
-}
-
-/// Turns a log's times into moments, counted from 1970 in the log's own zone, since old versions
-/// mix times that name their zone with times that do not.
-#[derive(Debug, Default)]
-pub struct Stamps {
-    zone: Option<Offset>,
-    /// The latest date, hour, minute and zone, and their seconds: most lines share them.
-    minute: ([u8; 16], Vec<u8>, Option<u64>),
-}
-
-impl Stamps {
-    pub fn moment(&mut self, stamp: &[u8]) -> Option<Moment> {
-        if stamp.len() == TIME_OF_DAY {
-            return self.moment(&[b"1970-01-01T", stamp].concat());
-        }
-        let (minute, rest) = stamp.split_first_chunk::<16>()?;
-        let (seconds, rest) = rest.split_first_chunk::<3>()?;
-        let digits = rest
-            .strip_prefix(b".")
-            .map_or(0, |rest| 1 + rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
-        let (fraction, zone) = rest.split_at(digits);
-        if self.minute.0 != *minute || self.minute.1 != zone {
-            self.minute = (*minute, zone.to_vec(), self.seconds_at(minute, zone));
-        }
-        let millis = fraction.get(1..4).and_then(number).unwrap_or(0);
-        Some(Moment(Duration::new(self.minute.2? + u64::from(number(&seconds[1..])?), millis * 1_000_000)))
-    }
-
-    pub fn wall(&self, moment: Moment) -> Option<Timestamp> {
-        let local = Timestamp::UNIX_EPOCH
-            .checked_add(moment.0)
-            .ok()
-            .filter(|_| moment.0 >= Duration::from_hours(24))?;
-        local.checked_sub(jiff::SignedDuration::from(self.zone.unwrap_or(Offset::UTC))).ok()
-    }
-
-    fn seconds_at(&mut self, minute: &[u8], zone: &[u8]) -> Option<u64> {
-        let text = format!("{}:00{}", minute.to_str().ok()?.replace('/', "-"), zone.to_str().ok()?);
-        let local =
-            Offset::UTC.to_timestamp(text.get(..19)?.parse::<civil::DateTime>().ok()?).ok()?.as_second();
-        let Ok(exact) = text.parse::<Timestamp>() else { return local.try_into().ok() };
-        let own = Offset::from_seconds((local - exact.as_second()).try_into().ok()?).ok()?;
-        (exact.as_second() + i64::from(self.zone.get_or_insert(own).seconds())).try_into().ok()
-    }
-}
-
-fn number(digits: &[u8]) -> Option<u32> {
-    digits.iter().try_fold(0, |value, &digit| Some(value * 10 + char::from(digit).to_digit(10)?))
+    Some((start, Content::Record(Head { stamp, is_trace_level, source, text })))
 }

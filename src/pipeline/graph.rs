@@ -1,13 +1,14 @@
 //! The graph of one trace: which vertices are open, which of them really run, and who waits for whom.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::event::Step;
+use super::event::{Heartbeat, Step};
 use super::invocation::DEFAULT_PARALLELISM;
 use super::provider::{Calls, WorkId};
 use super::running::Running;
@@ -66,6 +67,8 @@ pub struct Graph {
     /// The open vertices named like `X (destroy)`, under X.
     variants: FxHashMap<VertexId, Vec<VertexId>>,
     queued: FxHashMap<VertexId, Queued>,
+    /// The two vertices of each heartbeat, under the hash of its text.
+    heard: FxHashMap<u64, (VertexId, VertexId)>,
     pub running: BTreeMap<VertexId, Running>,
     pub timeline: Timeline,
     /// Absent in a log that starts in the middle of a walk.
@@ -136,12 +139,18 @@ impl Graph {
         self.close(id, calls, now)
     }
 
-    pub fn wait(&mut self, name: &[u8], on: &[u8], now: Moment) {
-        let Some(id) = self.intern(name) else { return };
-        // A heartbeat mostly repeats the one before it.
-        let same =
-            self.vertices[id.0 as usize].waits_for.filter(|old| *self.vertices[old.0 as usize].name == *on);
-        let Some(on) = same.or_else(|| self.intern(on)) else { return };
+    pub fn wait(&mut self, heartbeat: &Heartbeat<'_>, now: Moment) {
+        let hash = FxBuildHasher.hash_one(heartbeat.0);
+        let Some((id, on)) = self.heard.get(&hash).copied().or_else(|| {
+            let (name, on) = heartbeat.vertices()?;
+            let pair = (self.intern(&name)?, self.intern(&on)?);
+            if self.heard.len() > MAX_VERTICES {
+                self.heard.clear();
+            }
+            Some(*self.heard.entry(hash).or_insert(pair))
+        }) else {
+            return;
+        };
         self.vertices[on.0 as usize].finished = false;
         let vertex = &mut self.vertices[id.0 as usize];
         (vertex.waits_for, vertex.waited_at) = (Some(on), now.0.as_secs() as u32);

@@ -1,9 +1,11 @@
 //! The first line of a log record: its time, level, logger and text.
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head<'a> {
@@ -17,6 +19,7 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     /// Reads `2025-01-10T19:38:57.398-0800 [TRACE] ...`, or `2020/07/17 23:44:49 [TRACE] ...`.
+    #[inline(always)]
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         let start =
             line.first_chunk::<20>().filter(|start| start[0].is_ascii_digit() && start[13] == b':')?;
@@ -29,6 +32,7 @@ impl<'a> Head<'a> {
     }
 
     /// Reads what follows the time.
+    #[inline(always)]
     pub fn at_level(stamp: &'a [u8], rest: &'a [u8]) -> Option<Self> {
         let (is_trace_level, rest) = match rest.split_first_chunk::<7>()? {
             (b"[TRACE]", rest) => (true, rest),
@@ -46,6 +50,7 @@ fn names_logger(text: &[u8]) -> bool {
     matches!(plugin, Some([] | [b'.' | b':', ..])) || text.starts_with(b"backend-")
 }
 
+#[inline(always)]
 pub fn split_source(text: &[u8]) -> (&[u8], &[u8]) {
     if matches!(text.first(), Some(b'p' | b'b'))
         && names_logger(text)
@@ -63,42 +68,48 @@ pub fn from_json<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<Head<'a>> {
     if !line.starts_with(b"{\"@") {
         return None;
     }
-    let fields: Map<String, Value> = serde_json::from_slice(line).ok()?;
-    let field = |name: &str| fields.get(name).and_then(Value::as_str);
+    let fields: BTreeMap<&str, &RawValue> = serde_json::from_str(line.to_str().ok()?).ok()?;
+    let field = |name: &str| string(fields.get(name)?);
     let module = field("@module").unwrap_or_default();
     // `-json` output has the same shape.
     if module.ends_with(".ui") {
         return None;
     }
     text.clear();
-    let level = field("@level")?.to_ascii_uppercase();
-    write!(text, "{} [{level}] ", field("@timestamp")?).ok()?;
+    append(text, &[&field("@timestamp")?, " [", &field("@level")?.to_ascii_uppercase(), "] "]);
     if names_logger(module.as_bytes()) {
-        write!(text, "{module}: ").ok()?;
+        append(text, &[&module, ": "]);
     } else if !module.is_empty() {
         // A provider's own module name takes the place of its logger's.
-        let name = field("tf_provider_addr").map_or(module.split('.').next(), |at| at.rsplit('/').next())?;
-        write!(text, "provider.terraform-provider-{name}: ").ok()?;
+        let address = field("tf_provider_addr");
+        let name = address.as_ref().map_or(module.split('.').next(), |at| at.rsplit('/').next())?;
+        append(text, &["provider.terraform-provider-", name, ": "]);
     }
-    text.extend_from_slice(field("@message")?.as_bytes());
-    let keys = fields.iter().filter(|(key, _)| !key.starts_with('@'));
-    for (index, (key, value)) in keys.enumerate() {
-        text.extend_from_slice(if index == 0 { b":" } else { b"" });
-        write_key(text, key, value).ok()?;
+    append(text, &[&field("@message")?]);
+    for (index, (key, value)) in fields.iter().filter(|(key, _)| !key.starts_with('@')).enumerate() {
+        append(text, &[if index == 0 { ":" } else { "" }]);
+        match string(value) {
+            Some(block) if block.contains('\n') => {
+                append(text, &["\n  ", key, "=\n"]);
+                block.lines().for_each(|line| append(text, &["  | ", line, "\n"]));
+                append(text, &["  "]);
+            }
+            Some(word) if !word.is_empty() && word.as_bytes().find_byteset(b" \"\\").is_none() => {
+                append(text, &[" ", key, "=", &word]);
+            }
+            Some(words) => append(text, &[" ", key, "=", &Value::from(words).to_string()]),
+            None => append(text, &[" ", key, "=", value.get()]),
+        }
     }
     Head::parse(text)
 }
 
-fn write_key(text: &mut Vec<u8>, key: &str, value: &Value) -> std::io::Result<()> {
-    match value.as_str() {
-        Some(block) if block.contains('\n') => {
-            write!(text, "\n  {key}=\n")?;
-            block.lines().try_for_each(|line| writeln!(text, "  | {line}"))?;
-            write!(text, "  ")
-        }
-        Some(word) if !word.is_empty() && word.as_bytes().find_byteset(b" \"\\").is_none() => {
-            write!(text, " {key}={word}")
-        }
-        _ => write!(text, " {key}={value}"),
-    }
+/// A JSON string's text, copied only if it has escapes.
+fn string(value: &RawValue) -> Option<Cow<'_, str>> {
+    let inside = value.get().strip_prefix('"')?.strip_suffix('"')?;
+    if inside.contains('\\') { serde_json::from_str(value.get()).ok() } else { Some(inside.into()) }
+}
+
+fn append(text: &mut Vec<u8>, pieces: &[&str]) {
+    pieces.iter().for_each(|piece| text.extend_from_slice(piece.as_bytes()));
 }

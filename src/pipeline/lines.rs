@@ -48,6 +48,13 @@ impl Lines {
     }
 }
 
+/// The lines that end in this text, without their endings.
+pub fn complete(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text)
+        .map(move |end| without_returns(&text[std::mem::replace(&mut start, end + 1)..end]))
+}
+
 /// A terminal below a terminal doubles the carriage return.
 fn without_returns(mut line: &[u8]) -> &[u8] {
     while let [rest @ .., b'\r'] = line {

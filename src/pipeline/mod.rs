@@ -35,6 +35,7 @@ mod watchdog;
 mod framing;
 mod replay;
 mod saved;
+mod stamps;
 
 // State to diagnosis.
 mod commands;
@@ -44,6 +45,7 @@ mod steps;
 mod waits;
 
 pub use exposure::Exposure;
+pub use framing::Framer;
 pub use invocation::is_provisioner;
 pub use moment::Moment;
 pub use observed::{Attention, Origin, Process, Role, Sample, Stream, TerraformSample, TraceId};

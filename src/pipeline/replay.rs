@@ -1,13 +1,13 @@
-//! The pipeline of a saved log: its bytes in, a record out.
+//! The pipeline of a saved log: its lines in, a record out.
 
 use bstr::ByteSlice;
 
 use super::event::Event;
-use super::framing::{Framed, Prefix, Stamps, TIME_OF_DAY};
+use super::framing::{Content, Framed};
 use super::head::{self, Head};
-use super::lines::Lines;
-use super::output::{MAX_OUTPUT_LINE, Output, Said, terragrunt_unit, without_colours};
+use super::output::{MAX_OUTPUT_LINE, Output, Said, terragrunt_unit};
 use super::saved::SavedRuns;
+use super::stamps::{Stamps, TIME_OF_DAY};
 use super::{MAX_LINE, MAX_VERTICES, Moment};
 use crate::record::Record;
 
@@ -33,15 +33,8 @@ pub enum Unreadable {
     OnlyOutput,
 }
 
+/// The second half of the pipeline. The first is [`Framer`](super::Framer), which may work ahead of it.
 pub struct Replay {
-    lines: Lines,
-    json: Vec<u8>,
-    reader: Reader,
-}
-
-#[derive(Default)]
-struct Reader {
-    prefix: Prefix,
     stamps: Stamps,
     output: Output,
     /// The first is for lines that name no Terragrunt unit.
@@ -49,7 +42,7 @@ struct Reader {
     /// The unit of the latest record.
     current: usize,
     now: Moment,
-    line_count: u64,
+    has_lines: bool,
     is_terraforms: bool,
     has_output: bool,
     is_relogged: bool,
@@ -57,76 +50,59 @@ struct Reader {
 
 impl Default for Replay {
     fn default() -> Self {
-        let reader = Reader { units: vec![SavedRuns::new(None)], ..Reader::default() };
-        Self { lines: Lines::new(MAX_LINE), json: Vec::new(), reader }
+        let (stamps, output, current, now) = Default::default();
+        let (has_lines, is_terraforms, has_output, is_relogged) = Default::default();
+        let units = vec![SavedRuns::new(None)];
+        Self { stamps, output, units, current, now, has_lines, is_terraforms, has_output, is_relogged }
     }
 }
 
 impl Replay {
-    /// The next bytes of the log, as UTF-8, split anywhere.
-    pub fn read(&mut self, bytes: &[u8]) -> Result<(), Unreadable> {
-        let has_colours = [self.lines.unfinished(), bytes].iter().any(|bytes| bytes.contains(&0x1b));
-        let mut long_line = None;
-        self.lines.feed(bytes, |line| {
-            self.reader.line_count += 1;
-            if line.len() >= MAX_LINE {
-                long_line = long_line.or(Some(self.reader.line_count));
+    /// The next lines of the log.
+    pub fn read(&mut self, lines: &[Framed<'_>]) -> Result<(), Unreadable> {
+        self.has_lines |= !lines.is_empty();
+        let mut json = Vec::new();
+        for Framed { line, prefix, content } in lines {
+            match content {
+                Content::Record(head) => self.record(head, *prefix),
+                Content::Json(text) => match head::from_json(text, &mut json) {
+                    Some(head) => self.record(&head, *prefix),
+                    None => self.printed(text, line),
+                },
+                Content::Text(text) => {
+                    self.units[self.current].trace.read_more(text);
+                    if !text.starts_with(b"  ") || self.output.reads_lock() {
+                        self.printed(text, line);
+                    }
+                }
             }
-            match has_colours {
-                true => self.reader.read(&without_colours(line), &mut self.json),
-                false => self.reader.read(line, &mut self.json),
-            }
-        });
-        let units = &self.reader.units;
-        if self.lines.overflowed() {
-            Err(Unreadable::LongLine(long_line.unwrap_or(self.reader.line_count + 1)))
-        } else if units.iter().any(SavedRuns::overflowed)
-            || units.iter().map(SavedRuns::vertices).sum::<usize>() > MAX_VERTICES
+        }
+        if self.units.iter().any(SavedRuns::overflowed)
+            || self.units.iter().map(SavedRuns::vertices).sum::<usize>() > MAX_VERTICES
         {
             Err(Unreadable::ManyVertices)
-        } else if units.len() > MAX_UNITS + 1 {
+        } else if self.units.len() > MAX_UNITS + 1 {
             Err(Unreadable::ManyUnits)
         } else {
             Ok(())
         }
     }
 
-    pub fn finish(mut self) -> Result<Record, Unreadable> {
-        if !self.lines.unfinished().is_empty() {
-            self.read(b"\n")?;
-        }
-        let Reader { units, stamps, line_count, is_terraforms, has_output, .. } = self.reader;
-        match (is_terraforms, has_output, line_count) {
-            (true, ..) => Ok(SavedRuns::merge(units, &stamps)),
+    pub fn finish(self) -> Result<Record, Unreadable> {
+        match (self.is_terraforms, self.has_output, self.has_lines) {
+            (true, ..) => Ok(SavedRuns::merge(self.units, &self.stamps)),
             (_, true, _) => Err(Unreadable::OnlyOutput),
-            (.., 0) => Err(Unreadable::Empty),
+            (.., false) => Err(Unreadable::Empty),
             _ => Err(Unreadable::NoLog),
         }
     }
-}
 
-impl Reader {
-    fn read(&mut self, line: &[u8], json: &mut Vec<u8>) {
-        match self.prefix.frame(line) {
-            Framed::Record(head) => self.record(&head),
-            Framed::Json(text) => match head::from_json(text, json) {
-                Some(head) => self.record(&head),
-                None => self.printed(text, line),
-            },
-            Framed::Text(text) => {
-                self.units[self.current].trace.read_more(text);
-                if !text.starts_with(b"  ") || self.output.reads_lock() {
-                    self.printed(text, line);
-                }
-            }
-        }
-    }
-
-    fn record(&mut self, head: &Head<'_>) {
+    fn record(&mut self, head: &Head<'_>, prefix: Option<&[u8]>) {
         self.now = self.stamps.moment(head.stamp).unwrap_or(self.now);
-        self.current = match self.prefix.bytes() {
-            [] => 0,
-            prefix => self.unit(terragrunt_unit(prefix).map(<[u8]>::to_vec).as_deref()),
+        self.current = match prefix {
+            None => self.current,
+            Some([]) => 0,
+            Some(prefix) => self.unit(terragrunt_unit(prefix)),
         };
         self.is_relogged |= head.stamp.len() == TIME_OF_DAY;
         // Terragrunt lets through scraps of the levels that it hides.
@@ -134,7 +110,8 @@ impl Reader {
             return;
         }
         let event = Event::of(head);
-        self.is_terraforms |= !matches!(event, Event::Other | Event::Chatter | Event::Outside(_))
+        self.is_terraforms = self.is_terraforms
+            || !matches!(event, Event::Other | Event::Chatter | Event::Outside(_))
             || head.source.contains_str("terraform-provider-")
             || head.text.starts_with(b"backend/");
         self.units[self.current].read(head, event, &self.stamps, self.now);

@@ -173,7 +173,7 @@ impl Trace {
     /// Nothing logs the answer to a prompt, or the start of a provider: core just goes on.
     fn ends_pause(&self, event: &Event<'_>) -> bool {
         match self.stage.doing {
-            Doing::Prompt(_) => !matches!(event, Event::Waiting { .. } | Event::Other),
+            Doing::Prompt(_) => !matches!(event, Event::Waiting(_) | Event::Other),
             Doing::Provider => matches!(event, Event::Started(_) | Event::Finished { .. }),
             _ => false,
         }
@@ -181,9 +181,9 @@ impl Trace {
 
     fn apply(&mut self, event: Event<'_>, now: Moment) {
         match event {
-            Event::Waiting { vertex, on } => {
+            Event::Waiting(heartbeat) => {
                 self.heartbeats += 1;
-                return self.graph.wait(&vertex, &on, now);
+                return self.graph.wait(&heartbeat, now);
             }
             Event::Other => return,
             Event::Chatter if self.stage.doing != Doing::Core || self.graph.has_open_work() => return,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use tfwatch::pipeline::{Replay, Stream, Unreadable};
+use tfwatch::pipeline::{Framer, Replay, Stream, Unreadable};
 use tfwatch::record::Record;
 
 use crate::scene::{SHARED, Scene};
@@ -20,15 +20,18 @@ static LOGS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 
 /// What both pipelines make of a log that arrives in pieces of these sizes.
 fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Record) {
-    let (mut replay, mut scene) = (Replay::default(), Scene::new("terraform apply"));
+    let (mut framer, mut replay, mut scene) =
+        (Framer::default(), Replay::default(), Scene::new("terraform apply"));
+    let mut explain = |piece: &[u8]| replay.read(&framer.frame(piece, &mut Vec::new()).unwrap()).unwrap();
     let (whole, now) = (log, scene.now());
     for &size in sizes.iter().cycle() {
         let Some(piece) = log.split_off(..size.min(log.len())).filter(|piece| !piece.is_empty()) else {
             break;
         };
-        replay.read(piece).unwrap();
+        explain(piece);
         scene.watch.read_trace(SHARED, piece, now);
     }
+    explain(&[]);
     whole.chunks(sizes[0]).for_each(|piece| scene.watch.read_output(Stream::Stderr, piece, now));
     let mut live = scene.idle(2).interrupt().record();
     live.timeline = scene.watch.timeline();
