@@ -3,6 +3,7 @@
 use std::fs;
 
 use jiff::ToSpan;
+use serde_json::Value;
 use tfwatch::record::Record;
 use tfwatch::record::disk::write_to;
 use tfwatch::record::store::Store;
@@ -11,14 +12,30 @@ use crate::figures::{beside, disk, figure, memory, time};
 use crate::measure::Cost;
 use crate::workshop::{APPLY, TRACED, Workshop, aws_log_streams, random_ids};
 
+/// The floor: neither Terraform nor a provider's SDK logs anything.
+const SILENCED: &str = "env TF_LOG_SDK=off TF_LOG_SDK_FRAMEWORK=off TF_LOG_SDK_HELPER_SCHEMA=off \
+    TF_LOG_SDK_MUX=off TF_LOG_SDK_PROTO=off";
+
 /// What people search a trace for when a run hangs.
 const SIGNS: &str = "RequestLimitExceeded|Throttl|RequestTimeout|retrying request|http.status_code=5|\
     Waiting for state lock|Acquiring state lock|local-exec|Still reading|Still creating|Still modifying";
 
 pub fn plan_random(shop: &Workshop, count: usize) {
     println!("plan-random: {count} random_id resources in state");
-    shop.project(&random_ids(count));
+    // One instance is applied and copied, since an apply's time grows with the square of its size.
+    shop.project(&random_ids(1));
     shop.run(APPLY, 0);
+    let mut state: Value =
+        serde_json::from_slice(&fs::read(shop.path("terraform.tfstate")).unwrap()).unwrap();
+    let instances = &mut state["resources"][0]["instances"];
+    let copy = |index: usize| {
+        let mut instance = instances[0].clone();
+        instance["index_key"] = index.into();
+        instance
+    };
+    *instances = (0..count).map(copy).collect();
+    fs::write(shop.path("terraform.tfstate"), state.to_string()).unwrap();
+    fs::write(shop.path("main.tf"), random_ids(count)).unwrap();
     terraform(shop, "terraform plan", "at most 0.7, aim 0.5", || ());
 }
 
@@ -47,11 +64,13 @@ fn apply(shop: &Workshop, config: &str) {
 }
 
 fn terraform(shop: &Workshop, command: &str, target: &str, reset: impl Fn()) {
-    let lines = [command, &format!("tfwatch -- {command}"), &format!("{TRACED} {command}")];
-    let [bare, watched, traced] = shop.turns(shop.pairs, lines, reset);
+    let lines = ["", "tfwatch --", TRACED, SILENCED].map(|prefix| format!("{prefix} {command}"));
+    let [bare, watched, traced, silenced] =
+        shop.turns(shop.pairs, lines.each_ref().map(String::as_str), reset);
     time("tfwatch", &watched, "");
     beside("bare", &watched, &bare, target);
     beside("TF_LOG=TRACE", &watched, &traced, "aim 0.5");
+    beside("no logs at all", &watched, &silenced, "");
     disk("tfwatch's disk", &watched, "");
     let shares =
         watched.iter().zip(&traced).map(|(watched, traced)| watched.disk as f64 / traced.disk as f64);
@@ -132,15 +151,27 @@ pub fn terminal(shop: &Workshop, megabytes: u64) {
 }
 
 pub fn explain(shop: &Workshop, megabytes: u64) {
-    println!("explain: {megabytes} MB of trace");
-    let trace = shop.trace();
-    shop.clear();
-    shop.repeat("trace.log", trace, megabytes);
+    let heartbeat = |index| {
+        let wait = format!("vertex \"random_id.r[{index}]\" is waiting for \"random_id.r (expand)\"");
+        format!("2027-01-02T00:00:00.000Z [TRACE] dag/walk: {wait}\n")
+    };
+    let heartbeats: String = (0..5000).map(heartbeat).collect();
+    for (shape, trace) in [("plans", shop.trace()), ("heartbeats", heartbeats.as_bytes())] {
+        println!("explain: {megabytes} MB of {shape}");
+        shop.clear();
+        shop.repeat("trace.log", trace, megabytes);
+        explain_beside_search(shop);
+    }
+}
+
+fn explain_beside_search(shop: &Workshop) {
     // With its output discarded rg stops at the first match, and with no match it exits 1.
     let search = format!("sh -c 'rg -n \"{SIGNS}\" trace.log >found; test $? -le 1'");
-    let [explained, searched] = shop.turns(shop.pairs, ["tfwatch explain trace.log", &search], || ());
+    let lines = ["tfwatch explain trace.log", &search, "dd if=trace.log of=/dev/null bs=512k"];
+    let [explained, searched, read] = shop.turns(shop.pairs, lines, || ());
     time("tfwatch", &explained, "");
     beside("rg", &explained, &searched, "at most 3, aim 1");
+    time("reading it with dd", &read, "");
     memory(&explained, "64");
 }
 

@@ -11,7 +11,16 @@ const PROVIDER: &str = "TF_LOG_PROVIDER";
 
 /// The least that a diagnosis needs. Terraform ignores case; the odd one tells these values from
 /// the same ones set by a script below tfwatch.
-const OURS: [(&str, &str); 3] = [(CORE, "Trace"), (PROVIDER, "Debug"), ("TF_LOG_SDK", "Warn")];
+const OURS: [(&str, &str); 7] = [
+    (CORE, "Trace"),
+    (PROVIDER, "Debug"),
+    ("TF_LOG_SDK", "Warn"),
+    // A part of the SDK builds its records, only to drop them, unless it has a level of its own.
+    ("TF_LOG_SDK_FRAMEWORK", "Warn"),
+    ("TF_LOG_SDK_HELPER_SCHEMA", "Warn"),
+    ("TF_LOG_SDK_MUX", "Warn"),
+    ("TF_LOG_SDK_PROTO", "Warn"),
+];
 
 /// The `TF_LOG*` variables of an environment. An empty one is as good as unset.
 pub type Variables = BTreeMap<String, String>;
