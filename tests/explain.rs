@@ -41,6 +41,10 @@ fn every_way_of_saving_a_log_gives_the_same_record() {
             ("a BOM and CRLF", windows.clone().into_bytes()),
             ("UTF-16LE", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
             ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+            ("spaces at line ends", each_line(&log, |_, line| format!("{line} \t"))),
+            ("no-break spaces", log.replace(' ', "\u{a0}").into()),
+            ("a terminal's CRs", log.replace('\n', "\r\r\n").into()),
+            ("CR alone", log.replace("\n\n", "\n \n").replace('\n', "\r").into()),
             ("no last newline", log.trim_end_matches('\n').into()),
             ("colours", each_line(&log, |_, line| format!("\x1b[0m\x1b[90m{line}\x1b[0m"))),
             ("GitHub", each_line(&log, |_, line| format!("2031-05-06T07:08:09.1234567Z {line}"))),
@@ -92,6 +96,15 @@ fn a_log_of_many_chunks_is_read_in_order() {
     let record = explain(FINISHED.repeat(400) + HUNG);
     assert_eq!(vertices(&record), RAN);
     assert!(record["notes"].to_string().contains("holds 401 runs"), "{}", record["notes"]);
+}
+
+#[test]
+fn a_first_line_that_has_lost_its_time_takes_that_of_the_next() {
+    let log = include_str!("corpus/excerpt-provider.log");
+    let record = explain(log.split_once(' ').unwrap().1);
+    for time in [&record["started_at"], &record["blockers"][0]["since"]] {
+        assert_eq!(time.as_str().unwrap()[..10], log[..10]);
+    }
 }
 
 #[test]

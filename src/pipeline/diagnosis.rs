@@ -13,6 +13,8 @@ use crate::record::{Cause, Record, Unconfirmed};
 /// Gives moments their time of day.
 #[derive(Clone, Copy, Debug)]
 pub struct Calendar {
+    /// Nothing is known to be earlier.
+    pub first: Moment,
     pub now: Moment,
     /// Absent for a log without times.
     pub wall: Option<Timestamp>,
@@ -20,7 +22,7 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn at(&self, moment: Moment) -> Option<Timestamp> {
-        self.wall?.checked_sub(self.now.since(moment)).ok()
+        self.wall?.checked_sub(self.now.since(moment.max(self.first))).ok()
     }
 }
 

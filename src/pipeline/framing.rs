@@ -12,6 +12,9 @@ use super::{MAX_LINE, Unreadable};
 /// A prefix longer than this is text that happens to quote a log.
 const MAX_PREFIX: usize = 300;
 
+/// What a web page makes of some spaces. In a vertex's name Terraform escapes it.
+const NO_BREAK_SPACE: &str = "\u{a0}";
+
 /// Turns a saved log's bytes into lines for [`Replay`](super::Replay).
 #[derive(Debug)]
 pub struct Framer {
@@ -52,16 +55,19 @@ impl Framer {
         spare: &'a mut Vec<u8>,
     ) -> Result<Vec<Framed<'a>>, Unreadable> {
         let bytes = if bytes.is_empty() && !self.lines.unfinished().is_empty() { b"\n" } else { bytes };
+        let is_plain = memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], bytes).is_none();
         let whole = match (bytes.find_byte(b'\n'), bytes.rfind_byte(b'\n')) {
-            (Some(first), Some(last)) if bytes.len() <= MAX_LINE && bytes.find_byte(0x1b).is_none() => {
-                first + 1..last + 1
-            }
+            (Some(first), Some(last)) if bytes.len() <= MAX_LINE && is_plain => first + 1..last + 1,
             _ => 0..0,
         };
         spare.clear();
         for piece in [&bytes[..whole.start], &bytes[whole.end..]] {
             self.lines.feed(piece, |line| {
-                spare.extend_from_slice(&without_colours(line));
+                let line = without_colours(line);
+                match line.find_byte(NO_BREAK_SPACE.as_bytes()[0]) {
+                    Some(_) => line.replace_into(NO_BREAK_SPACE, " ", spare),
+                    None => spare.extend_from_slice(&line),
+                }
                 spare.push(b'\n');
             });
         }

@@ -48,11 +48,14 @@ impl Lines {
     }
 }
 
-/// The lines that end in this text, without their endings.
+/// The lines that end in this text, without the spaces at their ends. A lone CR ends a line too.
 pub fn complete(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', text)
-        .map(move |end| without_returns(&text[std::mem::replace(&mut start, end + 1)..end]))
+    let mut next = 0;
+    memchr::memchr2_iter(b'\n', b'\r', text).filter_map(move |end| {
+        let start = std::mem::replace(&mut next, end + 1);
+        let is_rest_of_ending = start == end && text[..start].ends_with(b"\r");
+        (!is_rest_of_ending).then(|| text[start..end].trim_ascii_end())
+    })
 }
 
 /// A terminal below a terminal doubles the carriage return.

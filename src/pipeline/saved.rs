@@ -73,7 +73,9 @@ impl SavedRuns {
         if self.span.is_none() {
             (self.trace.advanced, self.trace.stage.began) = (now, now);
         }
-        self.span = Some(self.span.map_or((now, now), |(first, last)| (first, last.max(now))));
+        // A cut may have cost the first line its time.
+        let timed = self.span.filter(|(first, _)| *first != Moment::default());
+        self.span = Some(timed.map_or((now, now), |(first, last)| (first, last.max(now))));
         self.has_errored_state |= head.is_trace_level && head.text.ends_with(b"snapshot at errored.tfstate");
         self.trace.read(head, event, now);
     }
@@ -187,7 +189,7 @@ impl SavedRuns {
         self.trace.flush();
         self.trace.settle(last);
         let (trace, at) = (&self.trace, self.interrupted_at.unwrap_or(last));
-        let calendar = Calendar { now: last, wall: stamps.wall(last) };
+        let calendar = Calendar { first, now: last, wall: stamps.wall(last) };
         let invocation = trace.invocation.clone().unwrap_or_default();
         let mut record = Record {
             command: redact::command(&invocation.argv),

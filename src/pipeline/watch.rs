@@ -190,7 +190,7 @@ impl Watch {
     /// Fills in all that the pipeline knows, except the timeline. `wall` is the time at `now`.
     /// `record.notes` is only added to.
     pub fn diagnose(&self, record: &mut Record, now: Moment, wall: Timestamp) {
-        let calendar = Calendar { now, wall: Some(wall) };
+        let calendar = Calendar { first: Moment::default(), now, wall: Some(wall) };
         let at = self.interrupt.as_ref().map_or(now, |(at, _)| *at);
         let patience = |sighting: &Sighting| {
             let is_change = sighting.blocker.action.is_some_and(|action| action != Action::Read);
