@@ -1,8 +1,8 @@
 //! The private directory of a live run, and the files in it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::linux;
 use crate::logging::levels::{UserLog, Variables};
+use crate::record::disk::open_private;
 use crate::record::store;
 
 /// Names the run's directory in the command's environment.
@@ -122,7 +123,7 @@ impl RunDirectory {
         let directory = File::open(&self.0)?;
         let path = linux::short_path(&directory).join("control");
         let listener = UnixListener::bind(&path)?;
-        fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        fs::set_permissions(path, Permissions::from_mode(0o600))?;
         Ok(listener)
     }
 
@@ -130,11 +131,6 @@ impl RunDirectory {
         let directory = File::open(&self.0)?;
         UnixStream::connect(linux::short_path(&directory).join("control"))
     }
-}
-
-/// Opens a file to read and append to; a new one is the owner's alone.
-pub fn open_private(path: &Path) -> io::Result<File> {
-    File::options().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {

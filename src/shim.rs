@@ -1,15 +1,16 @@
 //! tfwatch standing in for `terraform` and `tofu` on a wrapper's `PATH`. It gives each Terraform a
 //! trace of its own, and lets none start once the run is stopping.
 
+use std::env;
 use std::ffi::{CStr, OsStr, OsString};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use crate::logging::levels::{self, UserLog, Variables};
 use crate::pipeline::Role;
+use crate::record::disk::create_private_directory;
 use crate::run_directory::{self, RunDirectory, Setup, TraceNote};
 use crate::supervisor::Ledger;
 use crate::{linux, program};
@@ -25,7 +26,7 @@ pub fn stands_in_for(program: &OsStr) -> bool {
 
 /// Makes a shim for each name that is on `PATH`, and only those: Terragrunt picks tofu if it finds one.
 pub fn install(run: &RunDirectory) -> io::Result<()> {
-    fs::DirBuilder::new().mode(0o700).create(run.shims())?;
+    create_private_directory(&run.shims())?;
     let (tfwatch, path) = (env::current_exe()?, program::search_path());
     let present = NAMES.iter().filter(|name| program::find(name.as_ref(), &path).is_some());
     present.into_iter().try_for_each(|name| symlink(&tfwatch, run.shims().join(name)))

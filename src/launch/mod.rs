@@ -19,6 +19,7 @@ use crate::cli::RunArgs;
 use crate::client::{self, Client, Seat, Terminal};
 use crate::logging::copy::Destinations;
 use crate::logging::levels::{self, UserLog};
+use crate::record::disk::open_private;
 use crate::record::store::{self, NewRun, Store};
 use crate::run_directory::{self, RunDirectory, Setup};
 use crate::settings::Settings;
@@ -153,7 +154,7 @@ fn prepare(command: &mut Command, args: &RunArgs, id: Option<&str>) -> Result<Ru
     shim::set_log_variables(command, &set);
     shim::set_path(command, &directory);
     let files = || {
-        run_directory::open_private(&directory.shared_trace())?;
+        open_private(&directory.shared_trace())?;
         run_directory::write_json(&directory.setup(), &Setup { given, set, keep_logs: args.keep_logs })?;
         Ledger::create(&directory)
     };

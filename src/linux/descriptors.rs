@@ -28,6 +28,11 @@ impl Identity {
         let entries = fs::read_dir(self.path("fd")).into_iter().flatten().flatten();
         entries.filter_map(move |entry| self.descriptor(entry.file_name().to_str()?.parse().ok()?))
     }
+
+    /// The inodes of its sockets.
+    pub(super) fn sockets(self) -> impl Iterator<Item = u64> {
+        self.descriptors().filter(|it| it.file.file_type().is_socket()).map(|it| it.file.ino())
+    }
 }
 
 impl Descriptor {
@@ -68,6 +73,6 @@ impl Listeners {
     }
 
     pub fn include_one_of(&self, process: Identity) -> bool {
-        process.descriptors().any(|it| it.file.file_type().is_socket() && self.0.contains(&it.file.ino()))
+        process.sockets().any(|socket| self.0.contains(&socket))
     }
 }

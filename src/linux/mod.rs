@@ -1,8 +1,9 @@
-//! Every call that only Linux has: `/proc`, ELF, subreapers, signal descriptors and sparse files.
+//! Every call that only Linux has: `/proc`, ELF, netlink, subreapers, signal descriptors and sparse files.
 //! A port to another system replaces this module.
 
 mod descriptors;
 mod go_module;
+mod traffic;
 mod tree;
 
 use std::ffi::CStr;

@@ -1,5 +1,6 @@
 //! The processes of a run, read from `/proc`.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
@@ -15,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::role_of;
+use super::traffic::Traffic;
 use crate::pipeline::{Process, Role, is_provisioner};
 
 /// A process id with its start time, so that a reused id is never taken for the same process.
@@ -202,6 +204,7 @@ impl Scanner {
         for member in members.iter_mut().filter(|it| self.outer_terraforms.contains(&it.id)) {
             (member.is_outer_terraform, member.process.role) = (true, Role::Other);
         }
+        add_traffic(&mut members);
         Ok(Tree { members })
     }
 
@@ -240,6 +243,16 @@ impl Scanner {
             is_outer_terraform: false,
             short_name: stat.comm.clone(),
             threads: stat.num_threads,
+        }
+    }
+}
+
+/// Terraform and its providers are Go programs, whose traffic their own counters already hold.
+fn add_traffic(members: &mut [Member]) {
+    let traffic = LazyCell::new(Traffic::read);
+    for Member { id, process, .. } in members.iter_mut().filter(|it| it.process.role == Role::Other) {
+        for (received, sent) in id.sockets().map(|socket| traffic.on(socket)) {
+            (process.read, process.written) = (process.read + received, process.written + sent);
         }
     }
 }

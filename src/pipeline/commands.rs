@@ -24,6 +24,8 @@ pub struct Commands {
     directory: Option<String>,
     /// Whether Terragrunt has `run --`; `None` for no Terragrunt.
     terragrunt_runs: Option<bool>,
+    /// The command line does not show which kind of Terragrunt it is.
+    pub may_be_old: bool,
     var_files: Vec<String>,
 }
 
@@ -53,6 +55,9 @@ impl Commands {
             program: if is_own_name && !first.ends_with(".sh") { first } else { tool }.to_owned(),
             directory: None,
             terragrunt_runs: is_terragrunt.then_some(!is_old),
+            may_be_old: is_terragrunt
+                && !is_old
+                && launch.command.iter().all(|word| word != "run" && word != "--all"),
             var_files: var_files
                 .filter(|file| !file.starts_with("/dev/"))
                 .map(|file| format!("-var-file={file}"))
@@ -91,7 +96,7 @@ impl Commands {
         }
     }
 
-    pub fn needs_run(&self, subcommand: &str) -> bool {
+    fn needs_run(&self, subcommand: &str) -> bool {
         self.terragrunt_runs == Some(true) && !TERRAGRUNT_SHORTCUTS.contains(&subcommand)
     }
 

@@ -64,7 +64,7 @@ pub struct Process {
     pub age: Duration,
     /// CPU time so far, with that of the children it has reaped.
     pub cpu: Duration,
-    /// Bytes read and written so far, with those of the children it has reaped.
+    /// Bytes read and written so far, with those of the children it has reaped and of its open connections.
     pub read: u64,
     pub written: u64,
 }

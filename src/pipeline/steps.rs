@@ -281,7 +281,7 @@ pub fn for_cut_change(sighting: &Sighting, vertex: &str, commands: &Commands) ->
         (Some(Action::Create), Fate::Absent) => steps.run("It is not in state, but it may exist. If it does, adopt it by its ID before the next apply:", &import),
         (Some(Action::Create), Fate::Completed) => steps.run("It is in state as complete. If the interrupt left it half done, replace it:", &commands.line(&["apply", &format!("-replace={vertex}")])),
         (Some(Action::Create), _) => {
-            let old = if commands.needs_run("untaint") { " (an old Terragrunt takes no `run --`)" } else { "" };
+            let old = if commands.may_be_old { " (an old Terragrunt takes no `run --`)" } else { "" };
             let sentence = if fate == Fate::Tainted {
                 format!("It is tainted, so the next apply replaces it. If it is sound, keep it{old}:")
             } else {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -119,4 +119,12 @@ pub fn create_private_directory(path: &Path) -> io::Result<()> {
     }
     // The umask may have taken the owner's own rights.
     fs::set_permissions(path, Permissions::from_mode(0o700))
+}
+
+/// Opens a file to read and append to; a new one is the owner's alone.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
+    // The umask may have taken the owner's own rights.
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(file)
 }

@@ -1,8 +1,8 @@
 //! Where runs are kept: `ID.json` is a run's record, and the directory `ID` holds its raw logs.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -243,8 +243,7 @@ fn create_run_in(place: &Place) -> io::Result<NewRun> {
 
 /// Takes a run's `live` lock, waiting for any other holder to let go.
 pub fn hold_live(run_directory: &Path) -> io::Result<File> {
-    let file = File::options().append(true).create(true).mode(0o600).open(run_directory.join(LIVE))?;
-    file.set_permissions(Permissions::from_mode(0o600))?;
+    let file = disk::open_private(&run_directory.join(LIVE))?;
     file.lock()?;
     Ok(file)
 }

@@ -7,8 +7,9 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 
 use crate::linux::{self, Member, Scanner};
+use crate::record::disk::open_private;
 use crate::record::{Reason, store};
-use crate::run_directory::{self, RunDirectory, open_private};
+use crate::run_directory::{self, RunDirectory};
 use crate::supervisor::Ledger;
 
 pub fn clean_up() -> Result<u8> {

@@ -12,8 +12,8 @@ use crate::launch::Launch;
 use crate::logging::spill::SpillFilter;
 use crate::pipeline::Stream;
 use crate::protocol::Reply;
+use crate::record::disk::open_private;
 use crate::report::printable;
-use crate::run_directory::open_private;
 
 /// How much of the past `attach` shows.
 const RECENT: u64 = 64 << 10;

@@ -144,6 +144,27 @@ fn a_silent_provisioner_that_computes_is_left_alone() {
 }
 
 #[test]
+fn a_silent_provisioner_is_left_alone_while_its_connection_carries_data() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let project = Project::new(Tool::TERRAFORM, &provisioned("a", "", "python3 fetch.py"));
+    project.write(
+        "fetch.py",
+        &format!("import socket\ns = socket.create_connection(('127.0.0.1', {port}))\nwhile b'!' not in s.recv(9999): pass\nopen('fetched', 'w')\ns.recv(1)\n"),
+    );
+    let server = thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        for piece in [[b'.'; 1000]; 32].iter().map(|piece| &piece[..]).chain([&b"!"[..]]) {
+            sleep(0.25);
+            stream.write_all(piece).unwrap();
+        }
+        stream
+    });
+    stall_on(&project, APPLY, Some("terraform_data.a"), "local_command");
+    assert!(project.has("fetched") && server.join().is_ok());
+}
+
+#[test]
 fn a_quiet_resource_beside_a_time_sleep_is_left_alone() {
     let config =
         provisioned("quiet", "", "sleep 7") + "resource \"time_sleep\" \"t\" { create_duration = \"11s\" }";

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::linux::{self, Identity};
 use crate::protocol;
+use crate::record::disk::open_private;
 use crate::record::{Interrupt, Reason};
-use crate::run_directory::{RunDirectory, open_private};
+use crate::run_directory::RunDirectory;
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Entry {
