@@ -3,6 +3,8 @@
 
 mod descriptors;
 mod go_module;
+mod identity;
+mod scanner;
 mod traffic;
 mod tree;
 
@@ -20,7 +22,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 pub use descriptors::Listeners;
 pub use go_module::role_of;
-pub use tree::{Identity, Member, Scanner, Tree, cgroup_neighbours, has_ancestor, own_unit};
+pub use identity::{Identity, cgroup_neighbours, has_ancestor, own_unit};
+pub use scanner::Scanner;
+pub use tree::{Member, Tree};
 
 /// Names this process in `ps`, so that `pkill tfwatch` reaches only the foreground one.
 pub fn name_process(name: &CStr) {

@@ -40,6 +40,7 @@ mod stamps;
 // State to diagnosis.
 mod commands;
 mod diagnosis;
+mod frozen;
 mod sighting;
 mod steps;
 mod waits;

@@ -69,6 +69,17 @@ pub struct Process {
     pub written: u64,
 }
 
+impl Process {
+    /// Its program's name, which is safe to show.
+    pub fn name(&self) -> &str {
+        let Some((path, arguments)) = self.argv.split_first() else { return "a command" };
+        // A program can rewrite its arguments into one, which then holds its whole command line.
+        let is_rewritten = arguments.iter().all(String::is_empty);
+        let path = path.split_whitespace().next().filter(|_| is_rewritten).unwrap_or(path);
+        path.rsplit('/').next().and_then(|name| name.split_whitespace().next()).unwrap_or("a command")
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     Terraform,
@@ -77,4 +88,16 @@ pub enum Role {
     Provider,
     #[default]
     Other,
+}
+
+#[test]
+fn a_name_holds_no_argument() {
+    for (argv, name) in [
+        (&["/opt/my tools/psql", "-c", "x"][..], "psql"),
+        (&["npm exec deploy https://hooks.test/s3cret", "", ""], "npm"),
+        (&[], "a command"),
+    ] {
+        let argv = argv.iter().map(ToString::to_string).collect();
+        assert_eq!(Process { argv, ..Process::default() }.name(), name);
+    }
 }

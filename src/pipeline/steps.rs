@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::commands::Commands;
-use super::sighting::{Fate, Sighting, named};
+use super::frozen::Fate;
+use super::sighting::{Sighting, named};
 use crate::address::Kind;
 use crate::record::{Action, Api, Blocker, Cause, Phase};
 use crate::report::{printable, spoken, typed};

@@ -4,13 +4,13 @@ use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::event::{Event, Outside, Step};
+use super::frozen::{Fate, Frozen};
 use super::graph::Graph;
 use super::head::Head;
 use super::invocation::{Invocation, Purpose};
 use super::output::{Remark, Said};
 use super::provider::{Calls, Entry, Owner, Task};
 use super::running::fingerprint;
-use super::sighting::{Fate, Frozen};
 use super::stage::{Doing, Stage};
 use super::{Moment, Origin, waits};
 use crate::record::{Action, Cause, Lock, Phase, Program, Version};

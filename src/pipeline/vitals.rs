@@ -164,13 +164,7 @@ impl<'a> Tree<'a> {
 
 /// Between two of its children a shell looks like a leaf, with their reads to its name.
 fn is_shell(process: &Process) -> bool {
-    matches!(name(process), "sh" | "bash" | "dash" | "ash" | "zsh" | "ksh")
-}
-
-fn name(process: &Process) -> &str {
-    // A program can rewrite its first argument into a whole command line.
-    let path = process.argv.first().and_then(|path| path.rsplit('/').next()?.split_whitespace().next());
-    path.unwrap_or("a command")
+    matches!(process.name(), "sh" | "bash" | "dash" | "ash" | "zsh" | "ksh")
 }
 
 /// The part of a process that may be shown: never its arguments.
@@ -183,7 +177,7 @@ pub fn program(process: &Process) -> Program {
         _ => "sleeping",
     };
     Program {
-        name: name(process).to_owned(),
+        name: process.name().to_owned(),
         pid: Some(process.pid),
         state: Some(state.into()),
         last_output: None,

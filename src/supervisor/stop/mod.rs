@@ -104,7 +104,7 @@ impl Stop {
         let bereft: Vec<_> = tree.others().filter_map(|it| self.started_by.get(&it.id)).copied().collect();
         let target = |member: &Member, exposure| Target {
             id: member.id,
-            name: format!("{} (pid {})", member.name(), member.id.pid),
+            name: format!("{} (pid {})", member.process.name(), member.id.pid),
             exposure,
             is_interrupted: ledger.has(member.id),
             has_nested: tree.descendants(member.id).any(Member::is_terraform),

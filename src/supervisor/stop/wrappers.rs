@@ -46,7 +46,7 @@ impl Wrappers {
             let is_step =
                 || tree.ancestors(member).chain([member]).any(|it| !it.is_terraform() && ledger.has(it.id));
             let starts_things = || {
-                SCRIPT_RUNNERS.contains(&member.name())
+                SCRIPT_RUNNERS.contains(&member.process.name())
                     || tree.descendants(id).any(|it| it.id.may_be_signalled())
             };
             let is_wrapper = match member.process.role {
