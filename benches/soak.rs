@@ -34,15 +34,23 @@ const WRAPPERS: [(&str, &str); 8] = [
 
 const MOMENTS: [&str; 6] = ["start-up", "lock", "plan", "apply", "save", "exit"];
 
-/// Whether the signals go to the whole group, and which they are.
-const WAYS: [(&str, bool, &[Signal]); 7] = [
-    ("Ctrl-C", true, &[SIGINT]),
-    ("Ctrl-C three times", true, &[SIGINT, SIGINT, SIGINT]),
-    ("CI burst", true, &[SIGINT, SIGTERM, SIGINT]),
-    ("SIGTERM to the group", true, &[SIGTERM]),
-    ("SIGTERM to the command", false, &[SIGTERM]),
-    ("hangup", true, &[SIGHUP]),
-    ("kill -9 of the group", true, &[SIGKILL]),
+#[derive(Clone, Copy)]
+enum To {
+    Command,
+    Group,
+    /// By its pid, past every wrapper.
+    Terraform,
+}
+
+const WAYS: [(&str, To, &[Signal]); 8] = [
+    ("SIGINT straight to Terraform", To::Terraform, &[SIGINT]),
+    ("Ctrl-C", To::Group, &[SIGINT]),
+    ("Ctrl-C three times", To::Group, &[SIGINT, SIGINT, SIGINT]),
+    ("CI burst", To::Group, &[SIGINT, SIGTERM, SIGINT]),
+    ("SIGTERM to the group", To::Group, &[SIGTERM]),
+    ("SIGTERM to the command", To::Command, &[SIGTERM]),
+    ("hangup", To::Group, &[SIGHUP]),
+    ("kill -9 of the group", To::Group, &[SIGKILL]),
 ];
 
 const HARMS: [&str; 6] = [
@@ -96,7 +104,7 @@ fn config() -> String {
 fn stop_one(prefix: &str, random: &mut fastrand::Rng) -> Vec<&'static str> {
     let (wrapper, line) = WRAPPERS[random.usize(..WRAPPERS.len())];
     let moment = MOMENTS[random.usize(..MOMENTS.len())];
-    let (way, to_group, signals) = WAYS[random.usize(..WAYS.len())];
+    let (way, to, signals) = WAYS[random.usize(..WAYS.len())];
     let backend = Backend::start();
     let mut project = Project::ready(Tool::TERRAFORM, &(backend.block() + &config()));
     project.env.insert("HERE".into(), project.path("").display().to_string());
@@ -120,7 +128,12 @@ fn stop_one(prefix: &str, random: &mut fastrand::Rng) -> Vec<&'static str> {
     wait(has_come);
     sleep(random.f64() * spread);
     for &signal in signals {
-        let _ = if to_group { killpg(run.pid(), signal) } else { kill(run.pid(), signal) };
+        let terraform = || project.processes().into_iter().find(|(_, name)| name == "terraform");
+        let _ = match to {
+            To::Command => kill(run.pid(), signal),
+            To::Group => killpg(run.pid(), signal),
+            To::Terraform => terraform().map_or(Ok(()), |(pid, _)| kill(pid, signal)),
+        };
         sleep(random.f64() * 0.3);
     }
     let has_ended = wait(|| project.processes().is_empty());

@@ -8,7 +8,7 @@ use crate::pipeline::Moment;
 use crate::record::Reason;
 
 /// Whoever signalled tfwatch may have signalled Terraform too. This is the time that Terraform gets
-/// to show it, and the longer time when every process of the run seems to have been signalled.
+/// to show it, and the longer time when one has, or every process of the run seems to have been signalled.
 const WAIT_FOR_ECHO: Duration = Duration::from_millis(150);
 const WAIT_FOR_BROADCAST: Duration = Duration::from_secs(2);
 
@@ -103,6 +103,7 @@ impl Supervisor {
 
         if !stopping.is_recorded {
             let hold = match stop.reason {
+                _ if stop.echoes.in_output => WAIT_FOR_BROADCAST,
                 Reason::Stall | Reason::Timeout | Reason::Stop => Duration::ZERO,
                 _ if self.signalled_at.is_some_and(|at| now.since(at) < 2 * WAIT_FOR_BROADCAST) => {
                     WAIT_FOR_BROADCAST

@@ -140,10 +140,6 @@ impl Traces {
             .find_map(|open| self.tails.iter().find(|tail| tail.file_id == open.file_id())?.id)
     }
 
-    pub fn is_shared(&self, trace: TraceId) -> bool {
-        self.tails.iter().any(|tail| tail.id == Some(trace) && tail.writer.is_none())
-    }
-
     /// Deletes the traces of Terraforms that have ended, so that a thousand units take no more disk
     /// than those that run at once. `held` are the traces that some process has open.
     pub fn retire(&mut self, held: &[TraceId]) {

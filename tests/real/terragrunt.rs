@@ -1,6 +1,7 @@
 //! Terragrunt, old and new, over terraform and tofu.
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
 
 use crate::support::apply::{HELD, HeldApply, RESOURCES, blockers};
 use crate::support::backend::Backend;
@@ -126,6 +127,27 @@ fn a_shutdown_of_forty_seconds_is_one_interrupt_and_no_kill() {
         run.finish().assert_code(130);
         stack.apply.assert_stopped_cleanly("stopped", 130, "sigint");
     }
+}
+
+#[test]
+fn a_unit_that_was_interrupted_from_elsewhere_gets_no_second_interrupt_beside_the_others() {
+    let stack = Stack::new(NEW, Tool::TERRAFORM, false);
+    stack.apply.backend.stored().save_delay = 5.0;
+    let other = Backend::start();
+    stack.unit("other", "", &(other.block() + &running("touch $HERE/both; sleep 500")));
+    let run = stack.apply.start(&format!("tfwatch -- {}", stack.apply_all()));
+    stack.apply.wait_for_file("both");
+    let is_stuck = |(pid, name): &(Pid, String)| {
+        let directory = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
+        name == "terraform" && directory.iter().any(|part| part == "stuck")
+    };
+    kill(stack.apply.processes().into_iter().find(is_stuck).unwrap().0, Signal::SIGINT).unwrap();
+    run.finish().assert_code(130);
+    let record = stack.apply.record();
+    let reasons: Vec<_> = record["interrupts"].as_array().unwrap().iter().map(|it| &it["reason"]).collect();
+    assert_eq!(reasons, ["external", "stop"]);
+    assert_eq!((other.resources(), other.is_locked()), (vec!["work (tainted)".to_owned()], false));
+    stack.apply.assert_saved_as_interrupted();
 }
 
 #[test]

@@ -122,6 +122,10 @@ impl Watch {
         self.hearing.interrupted
     }
 
+    pub fn writes_state(&self, trace: TraceId) -> bool {
+        self.tails[trace.0].trace.stage.doing == Doing::Write
+    }
+
     pub fn exposure(&self, trace: TraceId) -> Exposure {
         let tail = &self.tails[trace.0];
         Exposure::of(&tail.trace, tail.holders > 1)

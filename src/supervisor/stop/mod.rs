@@ -1,5 +1,6 @@
 //! Stops a run: holds its wrappers, takes the steps that the plan decides, and ends what is left.
 
+mod echoes;
 mod ledger;
 mod plan;
 mod wrappers;
@@ -15,6 +16,7 @@ use crate::linux::{Identity, Member, Tree};
 use crate::pipeline::{Exposure, Moment, Role, TraceId};
 use crate::record::Reason;
 
+use echoes::Echoes;
 pub use ledger::Ledger;
 pub use plan::{Plan, Step, Target};
 use wrappers::Wrappers;
@@ -32,9 +34,7 @@ pub struct Stop {
     pub wrappers: Wrappers,
     /// What the run waited for at the last look.
     pub targets: Vec<Target>,
-    /// How many interrupts each trace is known to show.
-    explained: FxHashMap<TraceId, usize>,
-    traces_held: FxHashMap<Identity, TraceId>,
+    pub echoes: Echoes,
     /// Each process that has been below a Terraform, and the nearest such Terraform.
     started_by: FxHashMap<Identity, Identity>,
     /// Processes that read another's output, and when they last had a writer.
@@ -45,15 +45,14 @@ pub struct Stop {
 
 impl Stop {
     pub fn new(reason: Reason, plan: Plan) -> Self {
-        let (explained, traces_held, started_by, fed_at) = <_>::default();
+        let (echoes, started_by, fed_at) = <_>::default();
         let (targets, terminated) = <_>::default();
         Self {
             reason,
             plan,
             wrappers: Wrappers::default(),
             targets,
-            explained,
-            traces_held,
+            echoes,
             started_by,
             fed_at,
             sweeping_since: None,
@@ -79,25 +78,7 @@ impl Stop {
         ledger: &mut Ledger,
     ) {
         let terraforms: Vec<_> = tree.terraforms().map(|it| (it, traces.held_by(it.id))).collect();
-        self.traces_held = terraforms.iter().filter_map(|(it, trace)| Some((it.id, (*trace)?))).collect();
-        let told_in_output = terraforms.len() == 1
-            && ledger.interrupts().is_empty()
-            && sight.with(|watch| watch.interrupt_in_output()) == Some(true);
-        for (terraform, trace) in &terraforms {
-            let explained = |trace| self.explained.get(&trace).copied().unwrap_or(0);
-            let in_trace = trace.filter(|&trace| {
-                sight.with(|watch| watch.interrupts_in_trace(trace)) > Some(explained(trace))
-            });
-            // Shared evidence may be about an earlier Terraform, unless this one was there for it.
-            // Where it could be about several, none is signalled: that is never a second interrupt.
-            let was_there = terraform.process.age > Duration::from_millis(300);
-            if in_trace.is_some_and(|trace| was_there || !traces.is_shared(trace))
-                || (told_in_output && was_there)
-            {
-                ledger.count(terraform.id, Reason::External);
-            }
-        }
-
+        self.echoes.count(&terraforms, sight, ledger);
         for (terraform, _) in &terraforms {
             self.started_by.extend(tree.descendants(terraform.id).map(|it| (it.id, terraform.id)));
         }
@@ -147,10 +128,7 @@ impl Stop {
             Step::Interrupt(id) => {
                 let reason = if self.reason == Reason::External { Reason::Stop } else { self.reason };
                 ledger.interrupt(id, reason);
-                self.traces_held
-                    .get(&id)
-                    .into_iter()
-                    .for_each(|trace| *self.explained.entry(*trace).or_default() += 1);
+                self.echoes.expect(id);
             }
             Step::EndProviders(id) => {
                 let providers = tree.descendants(id).filter(|it| it.process.role == Role::Provider);

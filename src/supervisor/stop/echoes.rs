@@ -1,0 +1,62 @@
+//! Finds the Terraforms that someone else has interrupted, from what they print and log in answer.
+//! Where an answer could be any of several's, all are counted: that is never a second interrupt.
+
+use rustc_hash::FxHashMap;
+
+use super::Ledger;
+use crate::linux::{Identity, Member};
+use crate::pipeline::TraceId;
+use crate::record::Reason;
+use crate::supervisor::sight::Sight;
+
+#[derive(Default)]
+pub struct Echoes {
+    /// How many interrupts each trace is known to show.
+    explained: FxHashMap<TraceId, usize>,
+    traces_held: FxHashMap<Identity, TraceId>,
+    /// Some Terraform has printed that it was interrupted.
+    pub in_output: bool,
+    /// tfwatch has sent an interrupt, so output no longer proves anything.
+    has_sent: bool,
+}
+
+impl Echoes {
+    /// An answer counts against those that run when it is first seen, not against a later retry.
+    pub fn count(
+        &mut self,
+        terraforms: &[(&Member, Option<TraceId>)],
+        sight: &mut Sight,
+        ledger: &mut Ledger,
+    ) {
+        self.traces_held = terraforms.iter().filter_map(|(it, trace)| Some((it.id, (*trace)?))).collect();
+        let in_output = !self.has_sent && sight.with(|watch| watch.interrupt_in_output()) == Some(true);
+        let is_only_speaker = in_output && !self.in_output && terraforms.len() == 1;
+        self.in_output |= in_output;
+        let mut shown = FxHashMap::default();
+        for &(terraform, trace) in terraforms {
+            let has_answered = trace.and_then(|trace| {
+                sight.with(|watch| {
+                    let logged = *shown.entry(trace).or_insert(watch.interrupts_in_trace(trace));
+                    // Terraform saves its state before it logs the interrupt, and that can take long.
+                    logged > self.explained.get(&trace).copied().unwrap_or(0)
+                        || (in_output && watch.writes_state(trace))
+                })
+            });
+            if is_only_speaker || has_answered == Some(true) {
+                ledger.count(terraform.id, Reason::External);
+            }
+        }
+        for (trace, logged) in shown {
+            let explained = self.explained.entry(trace).or_default();
+            *explained = logged.max(*explained);
+        }
+    }
+
+    /// tfwatch has interrupted this process, whose answer is then nobody else's doing.
+    pub fn expect(&mut self, process: Identity) {
+        self.has_sent = true;
+        if let Some(&trace) = self.traces_held.get(&process) {
+            *self.explained.entry(trace).or_default() += 1;
+        }
+    }
+}
