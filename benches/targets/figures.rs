@@ -25,7 +25,11 @@ pub fn beside(name: &str, watched: &[Cost], baseline: &[Cost], target: &str) {
     figure(&format!("tfwatch / {name}"), "x", ratios, target);
 }
 
+/// Nothing is printed for a command that ended before it could be sampled.
 pub fn memory(costs: &[Cost], target: &str) {
+    if costs.iter().any(|cost| cost.own_memory == 0) {
+        return;
+    }
     figure("tfwatch's peak memory", "MB", costs.iter().map(|cost| cost.own_memory as f64 / 1e6), target);
 }
 

@@ -10,7 +10,7 @@ use tfwatch::record::store::Store;
 
 use crate::figures::{beside, disk, figure, memory, time};
 use crate::measure::Cost;
-use crate::workshop::{APPLY, TRACED, Workshop, aws_log_streams, random_ids};
+use crate::workshop::{APPLY, INGRESS_RULE, LOG_STREAM, TRACED, Workshop, aws, random_ids};
 
 /// The floor: neither Terraform nor a provider's SDK logs anything.
 const SILENCED: &str = "env TF_LOG_SDK=off TF_LOG_SDK_FRAMEWORK=off TF_LOG_SDK_HELPER_SCHEMA=off \
@@ -40,11 +40,15 @@ pub fn plan_random(shop: &Workshop, count: usize) {
 }
 
 pub fn plan_aws(shop: &Workshop, count: usize) {
-    println!("plan-aws: {count} new AWS resources");
-    shop.project(&aws_log_streams(count));
-    // The first start reads the provider from disk.
-    shop.run("terraform validate", 0);
-    terraform(shop, "terraform plan", "at most 0.95, aim 0.8", || ());
+    for (kind, resources) in
+        [("log streams (SDK v2)", LOG_STREAM), ("ingress rules (plugin framework)", INGRESS_RULE)]
+    {
+        println!("plan-aws: {count} new {kind}");
+        shop.project(&aws(resources, count));
+        // The first start reads the provider from disk.
+        shop.run("terraform validate", 0);
+        terraform(shop, "terraform plan", "at most 0.95, aim 0.8", || ());
+    }
 }
 
 pub fn apply_random(shop: &Workshop, count: usize) {
@@ -53,8 +57,8 @@ pub fn apply_random(shop: &Workshop, count: usize) {
 }
 
 pub fn apply_aws(shop: &Workshop, count: usize) {
-    println!("apply-aws: {count} new AWS resources");
-    apply(shop, &aws_log_streams(count));
+    println!("apply-aws: {count} new log streams");
+    apply(shop, &aws(LOG_STREAM, count));
 }
 
 fn apply(shop: &Workshop, config: &str) {
@@ -143,11 +147,12 @@ pub fn terminal(shop: &Workshop, megabytes: u64) {
     println!("terminal: {megabytes} MB of output");
     write_output(shop, megabytes);
     // The outer script is the terminal.
-    let lines = ["tfwatch -- cat output", r#"script -qec "cat output" /dev/null"#];
+    let lines = ["tfwatch -- cat output", r#"script -qec "cat output" /dev/null"#, "cat output"];
     let lines = lines.map(|line| format!("script -qec '{line}' /dev/null"));
-    let [watched, script] = shop.turns(shop.pairs, lines.each_ref().map(String::as_str), || ());
+    let [watched, script, direct] = shop.turns(shop.pairs, lines.each_ref().map(String::as_str), || ());
     time("tfwatch", &watched, "");
     beside("script", &watched, &script, "at most 1");
+    beside("nothing between", &watched, &direct, "");
 }
 
 pub fn explain(shop: &Workshop, megabytes: u64) {

@@ -141,8 +141,17 @@ pub fn random_ids(count: usize) -> String {
     format!("resource \"random_id\" \"r\" {{\ncount = {count}\nbyte_length = 8\n}}\n")
 }
 
-/// Log streams, whose two calls a thread on loopback answers for as long as this process lives.
-pub fn aws_log_streams(count: usize) -> String {
+/// A resource's type and arguments. The AWS provider has two kinds, whose logging costs differ.
+pub const LOG_STREAM: [&str; 2] =
+    ["aws_cloudwatch_log_stream", "name = \"stream-${count.index}\"\nlog_group_name = \"group\""];
+pub const INGRESS_RULE: [&str; 2] = [
+    "aws_vpc_security_group_ingress_rule",
+    "security_group_id = \"sg-1\"\ncidr_ipv4 = \"10.0.0.0/8\"\nip_protocol = \"tcp\"\n\
+     from_port = count.index\nto_port = count.index",
+];
+
+/// A thread on loopback answers a log stream's two calls, for as long as this process lives.
+pub fn aws([kind, arguments]: [&str; 2], count: usize) -> String {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", server.server_addr());
     std::thread::spawn(move || {
@@ -161,13 +170,13 @@ pub fn aws_log_streams(count: usize) -> String {
   skip_requesting_account_id  = true
   skip_metadata_api_check     = true
   endpoints {{
+    ec2  = "{endpoint}"
     logs = "{endpoint}"
   }}
 }}
-resource "aws_cloudwatch_log_stream" "s" {{
-  count          = {count}
-  name           = "stream-${{count.index}}"
-  log_group_name = "group"
+resource "{kind}" "r" {{
+count = {count}
+{arguments}
 }}
 "#
     )
