@@ -111,6 +111,7 @@ macro_rules! after {
 }
 
 impl<'a> Event<'a> {
+    #[inline]
     pub fn of(head: &Head<'a>) -> Self {
         let text = head.text;
         let event = match head.source {

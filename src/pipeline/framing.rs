@@ -73,7 +73,15 @@ impl Framer {
         }
         let mut framed = Vec::with_capacity(bytes.len() / 128);
         for text in [spare, &bytes[whole]] {
-            framed.extend(lines::complete(text).map(|line| self.prefix.frame(line)));
+            for line in lines::complete(text) {
+                // Nearly every line of nearly every log is a record with nothing before it.
+                match Head::parse(line).filter(|_| self.prefix.is_absent()) {
+                    Some(head) => {
+                        framed.push(Framed { line, prefix: Some(&[]), content: Content::Record(head) })
+                    }
+                    None => framed.push(self.prefix.frame(line)),
+                }
+            }
         }
         if self.lines.overflowed() {
             let before = framed.iter().take_while(|framed| framed.line.len() < MAX_LINE / 2).count();
@@ -93,13 +101,14 @@ struct Prefix {
 }
 
 impl Prefix {
-    #[inline(always)]
+    fn is_absent(&self) -> bool {
+        self.has_met_time && self.bytes.is_empty()
+    }
+
     fn frame<'a>(&mut self, line: &'a [u8]) -> Framed<'a> {
         let rest = if self.bytes.is_empty() { line } else { self.strip(line) };
         let text = Framed { line, prefix: None, content: Content::Text(rest) };
-        if rest.starts_with(b"  | ")
-            || (self.has_met_time && self.bytes.is_empty() && line.starts_with(b"  "))
-        {
+        if rest.starts_with(b"  | ") || (self.is_absent() && line.starts_with(b"  ")) {
             return text;
         }
         let Some((start, content)) =

@@ -114,7 +114,7 @@ impl Replay {
             || !matches!(event, Event::Other | Event::Chatter | Event::Outside(_))
             || head.source.contains_str("terraform-provider-")
             || head.text.starts_with(b"backend/");
-        self.units[self.current].read(head, event, &self.stamps, self.now);
+        self.units[self.current].read(head, &event, &self.stamps, self.now);
     }
 
     fn printed(&mut self, text: &[u8], line: &[u8]) {

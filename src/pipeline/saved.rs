@@ -61,7 +61,7 @@ impl SavedRuns {
         self.trace.graph.overflowed
     }
 
-    pub fn read(&mut self, head: &Head<'_>, event: Event<'_>, stamps: &Stamps, now: Moment) {
+    pub fn read(&mut self, head: &Head<'_>, event: &Event<'_>, stamps: &Stamps, now: Moment) {
         match event {
             Event::Launched(_) => self.begin_run(stamps),
             // The next run's first lines say nothing of when this one ended.

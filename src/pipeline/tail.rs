@@ -42,7 +42,7 @@ impl Tail {
         self.bytes_unsampled += bytes.len() as u64;
         self.lines.feed(bytes, |line| {
             match Head::parse(line).or_else(|| head::from_json(line, &mut self.json)) {
-                Some(head) => self.trace.read(&head, Event::of(&head), now),
+                Some(head) => self.trace.read(&head, &Event::of(&head), now),
                 None => self.trace.read_more(line),
             }
         });

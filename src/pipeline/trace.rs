@@ -88,12 +88,12 @@ impl Trace {
     }
 
     /// The first line of a record, and what it means.
-    pub fn read(&mut self, head: &Head<'_>, event: Event<'_>, now: Moment) {
+    pub fn read(&mut self, head: &Head<'_>, event: &Event<'_>, now: Moment) {
         self.flush();
         let is_core = head.source.is_empty();
         self.is_legible |= is_core && head.is_trace_level;
         let for_calls = matches!(event, Event::Other | Event::Outside(_));
-        if is_core && self.ends_pause(&event) {
+        if is_core && self.ends_pause(event) {
             self.turn_to(if self.stage.remote { Doing::Remote } else { Doing::Core }, now);
         }
         self.apply(event, now);
@@ -179,28 +179,28 @@ impl Trace {
         }
     }
 
-    fn apply(&mut self, event: Event<'_>, now: Moment) {
-        match event {
-            Event::Waiting(heartbeat) => {
+    fn apply(&mut self, event: &Event<'_>, now: Moment) {
+        match *event {
+            Event::Waiting(ref heartbeat) => {
                 self.heartbeats += 1;
-                return self.graph.wait(&heartbeat, now);
+                return self.graph.wait(heartbeat, now);
             }
             Event::Other => return,
             Event::Chatter if self.stage.doing != Doing::Core || self.graph.has_open_work() => return,
             Event::Chatter => {}
-            Event::Outside(outside) => return self.outside(&outside, now),
+            Event::Outside(ref outside) => return self.outside(outside, now),
             Event::Version { tool, version } => {
                 self.tool_version =
                     Some(Version { name: tool.into(), version: version.to_str_lossy().into() });
             }
-            Event::Launched(argv) => {
+            Event::Launched(ref argv) => {
                 self.turn_to(Doing::Core, now);
                 self.stage = Stage { order: self.graph.next_work().0, began: now, ..Stage::default() };
-                self.invocation = Some(Invocation { argv, arguments: Vec::new() });
+                self.invocation = Some(Invocation { argv: argv.clone(), arguments: Vec::new() });
             }
-            Event::Arguments(arguments) => {
+            Event::Arguments(ref arguments) => {
                 let invocation = self.invocation.get_or_insert_default();
-                invocation.arguments = arguments;
+                invocation.arguments.clone_from(arguments);
                 if !self.purposes.contains(&invocation.purpose()) {
                     self.purposes.push(invocation.purpose());
                 }
@@ -210,18 +210,18 @@ impl Trace {
                 self.graph.walk(phase);
                 self.has_walked |= phase != Phase::Init;
             }
-            Event::Started(vertex) => self.graph.start(&vertex, now),
-            Event::Expanded(vertex) => self.graph.expand(&vertex, &mut self.calls, now),
-            Event::Finished { vertex, failed } => self.finish(&vertex, failed, now),
-            Event::Skipped(vertex) => {
-                self.graph.skip(&vertex);
+            Event::Started(ref vertex) => self.graph.start(vertex, now),
+            Event::Expanded(ref vertex) => self.graph.expand(vertex, &mut self.calls, now),
+            Event::Finished { ref vertex, failed } => self.finish(vertex, failed, now),
+            Event::Skipped(ref vertex) => {
+                self.graph.skip(vertex);
                 if let (Some(frozen), Some(address)) =
                     (&mut self.frozen, vertex.to_str().ok().and_then(waits::listed_as))
                 {
                     frozen.skip(address);
                 }
             }
-            Event::Stepped(address, step) => self.step(&address, step, now),
+            Event::Stepped(ref address, step) => self.step(address, step, now),
             Event::Tainted(address) => self.learn(address, Fate::Tainted),
             Event::RemovedFromState(address) => self.learn(address, Fate::Absent),
             Event::Interrupted => {
