@@ -11,6 +11,7 @@ use crate::record::Reason;
 /// to show it, and the longer time when one has, or every process of the run seems to have been signalled.
 const WAIT_FOR_ECHO: Duration = Duration::from_millis(150);
 const WAIT_FOR_BROADCAST: Duration = Duration::from_secs(2);
+const WAIT_FOR_SAVE: Duration = Duration::from_mins(1);
 
 pub struct Stopping {
     pub stop: Stop,
@@ -103,6 +104,8 @@ impl Supervisor {
 
         if !stopping.is_recorded {
             let hold = match stop.reason {
+                // An interrupt's own save would only queue behind that one.
+                _ if stop.echoes.may_be_coming && !stop.plan.is_forced() => WAIT_FOR_SAVE,
                 _ if stop.echoes.in_output => WAIT_FOR_BROADCAST,
                 Reason::Stall | Reason::Timeout | Reason::Stop => Duration::ZERO,
                 _ if self.signalled_at.is_some_and(|at| now.since(at) < 2 * WAIT_FOR_BROADCAST) => {

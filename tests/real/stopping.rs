@@ -89,6 +89,18 @@ fn an_interrupt_sent_straight_to_terraform_is_counted() {
 }
 
 #[test]
+fn an_interrupt_from_elsewhere_is_not_doubled_while_only_a_slow_save_shows_it() {
+    let apply = HeldApply::new();
+    apply.backend.stored().save_delay = 4.0;
+    let run = apply.start(&format!("tfwatch -- sh -c '{APPLY} >log 2>&1; touch next'"));
+    kill(apply.pid_of("terraform"), SIGINT).unwrap();
+    run.signal(SIGINT);
+    run.finish().assert_code(130);
+    assert!(!apply.read("log").contains("Two interrupts"));
+    apply.assert_stopped_cleanly("stopped", 130, "external");
+}
+
+#[test]
 fn a_signal_to_every_process_at_once_is_not_doubled() {
     let (apply, run) = supervised();
     for name in ["tfwatch", "tfw-keeper", "tfw-supervisor", "terraform"] {

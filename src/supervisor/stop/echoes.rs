@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::Ledger;
 use crate::linux::{Identity, Member};
-use crate::pipeline::TraceId;
+use crate::pipeline::{Exposure, TraceId, Watch};
 use crate::record::Reason;
 use crate::supervisor::sight::Sight;
 
@@ -16,6 +16,8 @@ pub struct Echoes {
     traces_held: FxHashMap<Identity, TraceId>,
     /// Some Terraform has printed that it was interrupted.
     pub in_output: bool,
+    /// Some Terraform is saving state in the middle of a change, which may be its answer to one.
+    pub may_be_coming: bool,
     /// tfwatch has sent an interrupt, so output no longer proves anything.
     has_sent: bool,
 }
@@ -46,6 +48,12 @@ impl Echoes {
                 ledger.count(terraform.id, Reason::External);
             }
         }
+        self.may_be_coming = self.traces_held.iter().any(|(&terraform, &trace)| {
+            let saves = |watch: &mut Watch| {
+                watch.writes_state(trace) && matches!(watch.exposure(trace), Exposure::Changes(_))
+            };
+            !ledger.has(terraform) && sight.trusting(saves) == Some(true)
+        });
         for (trace, logged) in shown {
             let explained = self.explained.entry(trace).or_default();
             *explained = logged.max(*explained);

@@ -96,6 +96,10 @@ impl Plan {
         self.in_a_hurry = true;
     }
 
+    pub fn is_forced(&self) -> bool {
+        self.force != Force::None
+    }
+
     /// One more forced step, if the last has been taken and has had a moment: a key that repeats
     /// must not kill Terraform.
     /// Returns what the step is.
