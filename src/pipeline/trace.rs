@@ -13,6 +13,7 @@ use super::provider::{Calls, Entry, Owner, Task};
 use super::running::fingerprint;
 use super::stage::{Doing, Stage};
 use super::{Moment, Origin, waits};
+use crate::address::Kind;
 use crate::record::{Action, Cause, Lock, Phase, Program, Version};
 
 /// Past this size a record's body is dropped, and only its keys are kept.
@@ -246,13 +247,17 @@ impl Trace {
         if vertex == b"root" && self.graph.phase == Some(Phase::Apply) {
             self.graph.has_ended = !self.graph.has_open_work();
         }
-        let Some(running) = self.graph.finish(vertex, &mut self.calls, now) else { return };
-        if running.cut {
+        if let Some(running) = self.graph.finish(vertex, &mut self.calls, now).filter(|running| running.cut) {
             self.learn(running.label().as_bytes(), if failed { Fate::Failed } else { Fate::Completed });
-            // A save in the middle of a walk is the last thing that a change does.
-            if self.stage.doing == Doing::Write {
-                self.turn_to(Doing::Core, now);
-            }
+        }
+        // Nothing logs the end of a save. In a walk it is the last thing that a resource or a data source does.
+        if self.stage.doing == Doing::Write
+            && matches!(
+                Kind::of(&vertex.to_str_lossy()),
+                Kind::Resource(_) | Kind::DataSource(_) | Kind::Action(_)
+            )
+        {
+            self.turn_to(Doing::Core, now);
         }
     }
 

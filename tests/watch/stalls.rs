@@ -315,3 +315,17 @@ fn an_overlong_line_is_told_and_passed_over() {
     assert!(scene.notices[0].1.starts_with("cannot see past"));
     assert_eq!(scene.stalled_at(), Some(60));
 }
+
+#[test]
+fn a_save_in_the_middle_of_a_walk_ends_with_the_vertex_that_made_it() {
+    for (vertex, stalled_at) in
+        [("data.a.b", Some(180)), ("a.forgotten (forget)", Some(180)), ("output.o", None)]
+    {
+        let mut scene = Scene::new("terraform apply");
+        scene
+            .create("a.hung")
+            .start(vertex)
+            .log("[DEBUG] states/remote: state read serial is: 1; serial is: 1");
+        assert_eq!(scene.finish(vertex).idle(999).stalled_at(), stalled_at, "{vertex}");
+    }
+}
