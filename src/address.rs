@@ -140,6 +140,17 @@ mod tests {
             assert_eq!((label(name), Kind::of(name)), (labelled, kind), "{name}");
         }
         assert_eq!(without_keys(keyed), "module.m.aws_vpc.v");
-        assert_eq!(any_instance(r#"module.a["x.\"]y"].data.http.b["["]"#), "module.a[*].data.http.b[*]");
+    }
+
+    #[test]
+    fn keys_hide_nothing_of_an_address() {
+        let aws = r#"provider["registry.terraform.io/hashicorp/aws"].east"#;
+        for (address, any, title) in [
+            ("aws_instance.web[3]", "aws_instance.web[*]", "aws_instance"),
+            (r#"module.a["x.\"]y"].data.http.b["["]"#, "module.a[*].data.http.b[*]", "data.http"),
+            (aws, aws, "provider"),
+        ] {
+            assert_eq!((any_instance(address).as_str(), Kind::of(address).title().as_str()), (any, title));
+        }
     }
 }

@@ -74,7 +74,7 @@ impl Diagnosis<'_> {
     }
 }
 
-fn is_trouble(cause: Cause) -> bool {
+pub fn is_trouble(cause: Cause) -> bool {
     matches!(cause, Cause::ApiThrottled | Cause::ApiFailing | Cause::Credentials)
 }
 

@@ -75,7 +75,7 @@ impl Framer {
         for text in [spare, &bytes[whole]] {
             for line in lines::complete(text) {
                 // Nearly every line of nearly every log is a record with nothing before it.
-                match Head::parse(line).filter(|_| self.prefix.is_absent()) {
+                match self.prefix.is_absent().then(|| Head::parse(line)).flatten() {
                     Some(head) => {
                         framed.push(Framed { line, prefix: Some(&[]), content: Content::Record(head) })
                     }
@@ -106,7 +106,7 @@ impl Prefix {
     }
 
     fn frame<'a>(&mut self, line: &'a [u8]) -> Framed<'a> {
-        let rest = if self.bytes.is_empty() { line } else { self.strip(line) };
+        let rest = self.strip(line);
         let text = Framed { line, prefix: None, content: Content::Text(rest) };
         if rest.starts_with(b"  | ") || (self.is_absent() && line.starts_with(b"  ")) {
             return text;

@@ -140,17 +140,7 @@ impl Graph {
     }
 
     pub fn wait(&mut self, heartbeat: &Heartbeat<'_>, now: Moment) {
-        let hash = FxBuildHasher.hash_one(heartbeat.0);
-        let Some((id, on)) = self.heard.get(&hash).copied().or_else(|| {
-            let (name, on) = heartbeat.vertices()?;
-            let pair = (self.intern(&name)?, self.intern(&on)?);
-            if self.heard.len() > MAX_VERTICES {
-                self.heard.clear();
-            }
-            Some(*self.heard.entry(hash).or_insert(pair))
-        }) else {
-            return;
-        };
+        let Some((id, on)) = self.named_in(heartbeat) else { return };
         self.vertices[on.0 as usize].finished = false;
         let vertex = &mut self.vertices[id.0 as usize];
         (vertex.waits_for, vertex.waited_at) = (Some(on), now.0.as_secs() as u32);
@@ -262,6 +252,20 @@ impl Graph {
         let variants = self.variants.get(&base).map_or(&[][..], Vec::as_slice);
         let not_begun = |id: &&VertexId| deletes && self.running.get(id).is_none_or(|running| !running.cut);
         variants.iter().find(not_begun).or(variants.first()).copied().or(plain)
+    }
+
+    fn named_in(&mut self, heartbeat: &Heartbeat<'_>) -> Option<(VertexId, VertexId)> {
+        let hash = FxBuildHasher.hash_one(heartbeat.0);
+        if let Some(&pair) = self.heard.get(&hash) {
+            return Some(pair);
+        }
+        let (name, on) = heartbeat.vertices()?;
+        let pair = (self.intern(&name)?, self.intern(&on)?);
+        if self.heard.len() > MAX_VERTICES {
+            self.heard.clear();
+        }
+        self.heard.insert(hash, pair);
+        Some(pair)
     }
 
     fn intern(&mut self, name: &[u8]) -> Option<VertexId> {

@@ -2,7 +2,6 @@
 //! and `explain` pass in what they read, and when.
 
 // Bytes to events.
-
 mod event;
 mod head;
 mod lines;

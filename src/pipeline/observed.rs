@@ -78,6 +78,10 @@ impl Process {
         let path = path.split_whitespace().next().filter(|_| is_rewritten).unwrap_or(path);
         path.rsplit('/').next().and_then(|name| name.split_whitespace().next()).unwrap_or("a command")
     }
+
+    pub fn is_shell(&self) -> bool {
+        matches!(self.name(), "sh" | "bash" | "dash" | "ash" | "zsh" | "ksh")
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -59,7 +59,6 @@ impl Tail {
         let heartbeats =
             self.trace.heartbeats - std::mem::replace(&mut self.heartbeats_sampled, self.trace.heartbeats);
         let logged = Logged { bytes: std::mem::take(&mut self.bytes_unsampled), heartbeats };
-
         let held_before = std::mem::replace(&mut self.holders, holders.len());
         if holders.len() < held_before {
             self.trace.advanced = now;

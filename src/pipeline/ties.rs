@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::diagnosis::is_trouble;
 use super::event::Step;
 use super::graph::VertexId;
 use super::invocation::Purpose;
@@ -10,7 +11,6 @@ use super::stage::Doing;
 use super::trace::{Trace, provider_at};
 use super::vitals::{Effort, Tree, Vitals, program};
 use super::{Moment, Process, Role, TerraformSample, is_provisioner};
-use crate::record::Cause;
 
 /// A generous bound on what one heartbeat costs Terraform, its timer and garbage included.
 const HEARTBEAT_CPU: Duration = Duration::from_micros(250);
@@ -127,10 +127,7 @@ fn provider_works(trace: &Trace, running: &Running, busy_providers: &[String]) -
 
 /// Retrying takes CPU and moves bytes too.
 fn is_failing(trace: &Trace, running: &Running, now: Moment) -> bool {
-    matches!(
-        trace.calls.activity_at(running.id, now).cause,
-        Some(Cause::ApiThrottled | Cause::ApiFailing | Cause::Credentials)
-    )
+    trace.calls.activity_at(running.id, now).cause.is_some_and(is_trouble)
 }
 
 /// Gives each command to the vertex that started it. Returns whether one with no vertex shows life.

@@ -114,9 +114,10 @@ impl Vitals {
     pub fn shows_life(&self, tree: &Tree<'_>) -> bool {
         tree.members.iter().any(|&process| {
             let effort = self.effort(process);
-            // A lone, lasting process reads only what it works on.
+            // A lone, lasting process reads only what it works on. Between two of its children a
+            // shell looks like one, with their reads to its name.
             let only_reads =
-                || !effort.is_new && effort.receives() && tree.is_leaf(process) && !is_shell(process);
+                || !effort.is_new && effort.receives() && tree.is_leaf(process) && !process.is_shell();
             effort.is_life_in_command() || only_reads()
         })
     }
@@ -160,11 +161,6 @@ impl<'a> Tree<'a> {
     fn is_leaf(&self, process: &Process) -> bool {
         self.members.iter().all(|member| member.parent != process.pid)
     }
-}
-
-/// Between two of its children a shell looks like a leaf, with their reads to its name.
-fn is_shell(process: &Process) -> bool {
-    matches!(process.name(), "sh" | "bash" | "dash" | "ash" | "zsh" | "ksh")
 }
 
 /// The part of a process that may be shown: never its arguments.

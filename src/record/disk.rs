@@ -6,7 +6,6 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-
 use serde::Deserialize;
 
 use super::{FORMAT, Outcome, Record};
@@ -91,7 +90,6 @@ pub fn replace(path: &Path, record: &Record) -> io::Result<()> {
 pub fn write_to(path: &Path, record: &Record) -> Result<()> {
     let write = || {
         let path = std::path::absolute(path)?;
-
         let path = path.canonicalize().unwrap_or(path);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         match replace(&path, record) {

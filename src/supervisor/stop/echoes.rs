@@ -34,14 +34,13 @@ impl Echoes {
         let in_output = !self.has_sent && sight.with(|watch| watch.interrupt_in_output()) == Some(true);
         let is_only_speaker = in_output && !self.in_output && terraforms.len() == 1;
         self.in_output |= in_output;
-        let mut shown = FxHashMap::default();
+
         for &(terraform, trace) in terraforms {
             let has_answered = trace.and_then(|trace| {
                 sight.with(|watch| {
-                    let logged = *shown.entry(trace).or_insert(watch.interrupts_in_trace(trace));
+                    let explained = self.explained.get(&trace).copied().unwrap_or(0);
                     // Terraform saves its state before it logs the interrupt, and that can take long.
-                    logged > self.explained.get(&trace).copied().unwrap_or(0)
-                        || (in_output && watch.writes_state(trace))
+                    watch.interrupts_in_trace(trace) > explained || (in_output && watch.writes_state(trace))
                 })
             });
             if is_only_speaker || has_answered == Some(true) {
@@ -54,7 +53,8 @@ impl Echoes {
             };
             !ledger.has(terraform) && sight.trusting(saves) == Some(true)
         });
-        for (trace, logged) in shown {
+        for &trace in self.traces_held.values() {
+            let logged = sight.with(|watch| watch.interrupts_in_trace(trace)).unwrap_or(0);
             let explained = self.explained.entry(trace).or_default();
             *explained = logged.max(*explained);
         }

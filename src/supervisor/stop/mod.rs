@@ -117,13 +117,6 @@ impl Stop {
 
     /// Takes a step that acts on processes.
     pub fn take(&mut self, step: &Step, tree: &Tree, ledger: &mut Ledger) {
-        let end = |member: &Member| {
-            let holds_terraform =
-                member.is_terraform() || tree.descendants(member.id).any(Member::is_terraform);
-            if !holds_terraform {
-                member.id.signal(Signal::SIGKILL);
-            }
-        };
         match *step {
             Step::Interrupt(id) => {
                 let reason = if self.reason == Reason::External { Reason::Stop } else { self.reason };
@@ -132,27 +125,27 @@ impl Stop {
             }
             Step::EndProviders(id) => {
                 let providers = tree.descendants(id).filter(|it| it.process.role == Role::Provider);
-                providers
-                    .flat_map(|provider| [provider].into_iter().chain(tree.descendants(provider.id)))
-                    .for_each(end);
+                end(
+                    providers
+                        .flat_map(|provider| [provider].into_iter().chain(tree.descendants(provider.id))),
+                    tree,
+                );
             }
-            Step::EndAllWork(id) | Step::EndOrphans(id) => {
-                let orphans: Vec<_> =
-                    tree.others().filter(|it| self.started_by.get(&it.id) == Some(&id)).collect();
-                orphans
-                    .iter()
-                    .flat_map(|it| tree.descendants(it.id))
-                    .chain(orphans.iter().copied())
-                    .for_each(end);
-                // One that outlives this is not announced again.
-                self.started_by.retain(|_, terraform| *terraform != id);
-                if *step == Step::EndAllWork(id) {
-                    tree.descendants(id).for_each(end);
-                }
+            Step::EndAllWork(id) => {
+                self.end_orphans(id, tree);
+                end(tree.descendants(id), tree);
             }
+            Step::EndOrphans(id) => self.end_orphans(id, tree),
             Step::Kill(id) => id.signal(Signal::SIGKILL),
             Step::Say(_) | Step::Note(_) => {}
         }
+    }
+
+    fn end_orphans(&mut self, terraform: Identity, tree: &Tree) {
+        let orphans = || tree.others().filter(|it| self.started_by.get(&it.id) == Some(&terraform));
+        end(orphans().flat_map(|it| tree.descendants(it.id)).chain(orphans()), tree);
+        // One that outlives this is not announced again.
+        self.started_by.retain(|_, started_by| *started_by != terraform);
     }
 
     /// Once nothing is waited for, ends what the run left behind. Tells whether that is done.
@@ -176,4 +169,11 @@ impl Stop {
         }
         tree.members.is_empty() || elapsed >= SWEEP[2]
     }
+}
+
+/// Kills these processes, except any that is or runs a Terraform.
+fn end<'a>(members: impl Iterator<Item = &'a Member>, tree: &Tree) {
+    members
+        .filter(|it| !it.is_terraform() && !tree.descendants(it.id).any(Member::is_terraform))
+        .for_each(|it| it.id.signal(Signal::SIGKILL));
 }

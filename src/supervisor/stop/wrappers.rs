@@ -13,9 +13,6 @@ use crate::linux::{Identity, Listeners, Member, Tree};
 use crate::pipeline::Role;
 use crate::shim::AT_THE_GATE;
 
-/// Even with no child, these are about to start something.
-const SCRIPT_RUNNERS: [&str; 8] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "make", "gmake"];
-
 /// Terraform's commands whose stdout is meant for people. That of `output` or `show` holds secrets.
 const SPOKEN_COMMANDS: [&str; 7] = ["apply", "plan", "destroy", "refresh", "init", "import", "test"];
 
@@ -46,7 +43,9 @@ impl Wrappers {
             let is_step =
                 || tree.ancestors(member).chain([member]).any(|it| !it.is_terraform() && ledger.has(it.id));
             let starts_things = || {
-                SCRIPT_RUNNERS.contains(&member.process.name())
+                // Even with no child, a shell or make is about to start something.
+                member.process.is_shell()
+                    || matches!(member.process.name(), "make" | "gmake")
                     || tree.descendants(id).any(|it| it.id.may_be_signalled())
             };
             let is_wrapper = match member.process.role {
