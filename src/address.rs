@@ -1,5 +1,7 @@
 //! What a vertex's name says: its address as a user types it, and what kind of thing it is.
 
+use std::ops::{Index, RangeTo};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind<'a> {
     /// With its type, such as `aws_instance`.
@@ -51,11 +53,17 @@ impl<'a> Kind<'a> {
     pub fn provider(self) -> Option<&'a str> {
         match self {
             Self::Resource(name) | Self::DataSource(name) | Self::Action(name) | Self::Provider(name) => {
-                name.split(['_', '-']).next().filter(|&provider| provider != "terraform")
+                Some(provider_type(name)).filter(|&provider| provider != "terraform")
             }
             Self::Core => None,
         }
     }
+}
+
+/// What a provider's name has in common with its resource types and its loggers: `google` for
+/// `google-beta`, `google_sql_database` and `google.sdk`.
+pub fn provider_type<T: AsRef<[u8]> + Index<RangeTo<usize>, Output = T> + ?Sized>(name: &T) -> &T {
+    &name[..name.as_ref().iter().take(64).take_while(|byte| byte.is_ascii_alphanumeric()).count()]
 }
 
 /// Splits `a.b["x y"] (destroy)` into the address and `(destroy)`.

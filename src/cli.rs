@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 
+use crate::launch::RunArgs;
 use crate::report::Format;
 use crate::settings::Flags;
 
@@ -34,31 +35,13 @@ Exit codes: the command's own; 124 after a stall or --timeout; 130 or 143 when y
 )]
 pub struct Cli {
     #[command(subcommand)]
-    pub action: Option<Action>,
+    pub action: Option<Subcommand>,
     #[command(flatten)]
     pub run: RunArgs,
 }
 
-#[derive(Debug, Args)]
-pub struct RunArgs {
-    #[command(flatten)]
-    pub flags: Flags,
-    /// Also write the run's JSON record to FILE
-    #[arg(long, value_name = "FILE")]
-    pub report: Option<PathBuf>,
-    /// Keep the raw trace and output, which hold secrets, and raise providers to TRACE
-    #[arg(long)]
-    pub keep_logs: bool,
-    /// Print no notices while waiting; an interrupt and its summary still show
-    #[arg(long)]
-    pub quiet: bool,
-    /// The command to supervise
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    pub command: Vec<OsString>,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Action {
+#[derive(Debug, clap::Subcommand)]
+pub enum Subcommand {
     /// Run a command as a systemd user service, print its run id and return
     Start(RunArgs),
     /// Show live and recent runs: what is in flight, for how long, and the time left

@@ -1,24 +1,73 @@
 //! tfwatch supervises Terraform, OpenTofu and Terragrunt. The library serves the `tfwatch`
 //! program and its tests; only the program's interface is stable.
+//!
+//! A module imports only from those listed before it, which `tests/layout.rs` checks.
+//! `docs/architecture.md` has the glossary.
 
-mod address;
-pub mod cli;
-pub mod client;
-pub mod explain;
-pub mod hooks;
-pub mod launch;
-mod linux;
-mod logging;
-pub mod pipeline;
-mod program;
-mod protocol;
+// Vocabulary: pure.
+pub mod text;
+
+pub mod time;
+
+pub mod address;
+
 pub mod record;
-pub mod report;
-mod run_directory;
-pub mod service;
+
+pub mod masking;
+
+pub mod process;
+
 pub mod settings;
+
+// Decisions: pure. Nothing in these reads a clock, a file or a process.
+pub mod parse;
+
+pub mod calls;
+
+pub mod state;
+
+pub mod activity;
+
+pub mod diagnosis;
+
+pub mod watchdog;
+
+pub mod live;
+
+pub mod saved;
+
+pub mod stop;
+
+pub mod report;
+
+// System: input and output.
+pub mod os;
+
+pub mod identify;
+
+pub mod tf_log;
+
+pub mod protocol;
+
+pub mod store;
+
+pub mod integrations;
+
+// The processes of a run.
 pub mod shim;
-mod supervisor;
+
+pub mod client;
+
+pub mod launch;
+
+pub mod supervisor;
+
+pub mod keeper;
+
+// Entry.
+pub mod cli;
+
+pub mod commands;
 
 /// The exit code for tfwatch's own errors, as in GNU timeout.
 pub const OWN_ERROR: u8 = 125;

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use tfwatch::cli::{self, Action, Cli};
-use tfwatch::client::remote;
-use tfwatch::{OWN_ERROR, explain, launch, report, service, settings, shim};
+use tfwatch::cli::{self, Cli, Subcommand};
+use tfwatch::commands::{self, service};
+use tfwatch::{OWN_ERROR, report, settings, shim};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -35,23 +35,25 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
-    let Some(action) = cli.action else { return launch::supervise(cli.run, None) };
+    let Some(action) = cli.action else { return commands::run::supervise(cli.run, None) };
     match action {
-        Action::Start(run) => service::start(&run),
-        Action::Status { run, json } => print(report::status(run.as_deref(), json)?),
-        Action::Attach { run } => remote::attach(run.as_deref()),
-        Action::Extend { run, by } => print(remote::extend(run.as_deref(), &by)?),
-        Action::Stop { run, force } => print(remote::stop(run.as_deref(), force)?),
-        Action::Report { run, format, aws_health } => {
-            print(report::report(run.as_deref(), format, aws_health)?)
+        Subcommand::Start(run) => service::start(&run),
+        Subcommand::Status { run, json } => print(commands::status::status(run.as_deref(), json)?),
+        Subcommand::Attach { run } => commands::attach::attach(run.as_deref()),
+        Subcommand::Extend { run, by } => print(commands::extend::extend(run.as_deref(), &by)?),
+        Subcommand::Stop { run, force } => print(commands::stop::stop(run.as_deref(), force)?),
+        Subcommand::Report { run, format, aws_health } => {
+            print(commands::report::report(run.as_deref(), format, aws_health)?)
         }
-        Action::Explain { file, format } => print(report::render(&explain::explain(&file)?, format)),
-        Action::Config { flags } => print(settings::describe(&flags)?),
-        Action::Completions { shell } => print(cli::completions(shell)),
-        Action::Man => print(cli::man_page()?),
-        Action::Service(run) => service::serve(run, None),
-        Action::TakeHandover { file } => service::take_handover(&file),
-        Action::ServiceStopped => service::clean_up(),
+        Subcommand::Explain { file, format } => {
+            print(report::render(&commands::explain::explain(&file)?, format))
+        }
+        Subcommand::Config { flags } => print(settings::describe(&flags)?),
+        Subcommand::Completions { shell } => print(cli::completions(shell)),
+        Subcommand::Man => print(cli::man_page()?),
+        Subcommand::Service(run) => service::serve(run, None),
+        Subcommand::TakeHandover { file } => service::take_handover(&file),
+        Subcommand::ServiceStopped => service::clean_up(),
     }
 }
 

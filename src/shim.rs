@@ -8,12 +8,15 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::logging::levels::{self, UserLog, Variables};
-use crate::pipeline::Role;
-use crate::record::disk::create_private_directory;
-use crate::run_directory::{self, RunDirectory, Setup, TraceNote};
-use crate::supervisor::Ledger;
-use crate::{linux, program};
+use crate::os::program;
+use crate::process::Role;
+use crate::store::files::create_private_directory;
+use crate::store::ledger::Ledger;
+use crate::store::run_directory;
+use crate::store::run_directory::{RunDirectory, Setup, TraceNote};
+use crate::tf_log::levels;
+use crate::tf_log::levels::{UserLog, Variables};
+use crate::{identify, os};
 
 /// The process name of a shim that has refused to start its Terraform.
 pub const AT_THE_GATE: &CStr = c"tfw-gate";
@@ -37,7 +40,7 @@ pub fn install(run: &RunDirectory) -> io::Result<()> {
 /// find ours, and be run again.
 pub fn set_path(command: &mut Command, run: &RunDirectory) {
     let program = Path::new(command.get_program());
-    let is_stand_in = stands_in_for(program.as_os_str()) && linux::role_of(program) != Role::Terraform;
+    let is_stand_in = stands_in_for(program.as_os_str()) && identify::role_of(program) != Role::Terraform;
     let shims = (!is_stand_in).then(|| run.shims());
     if let Ok(path) = env::join_paths(shims.into_iter().chain(without_shims()))
         && env::var_os("PATH").is_some()
@@ -81,7 +84,7 @@ pub fn run(words: &[OsString]) -> u8 {
     if run.as_ref().is_some_and(Ledger::says_stopping) {
         let _ = writeln!(io::stderr(), "tfwatch: not starting {}: the run is stopping", name.display());
         // Failing at once would let the wrapper go on to its next command before it is frozen.
-        linux::name_process(AT_THE_GATE);
+        os::name_process(AT_THE_GATE);
         std::thread::sleep(std::time::Duration::from_secs(2));
         return 1;
     }
@@ -107,11 +110,11 @@ fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString]) -> Varia
     let unit: PathBuf = here.iter().take_while(|part| *part != ".terragrunt-cache").collect();
     let note = TraceNote {
         pid: Some(std::process::id() as i32),
-        directory: Some(program::working_directory(words).to_string_lossy().into()),
-        unit: linux::has_ancestor(Role::Terragrunt).then(|| unit.to_string_lossy().into()),
+        directory: Some(identify::working_directory(words).to_string_lossy().into()),
+        unit: identify::has_ancestor(Role::Terragrunt).then(|| unit.to_string_lossy().into()),
         user_log: UserLog::wanted_in(&wanted),
     };
-    match crate::record::store::is_live(&run.0).then(|| run.add_trace(&note)) {
+    match crate::store::is_live(&run.0).then(|| run.add_trace(&note)) {
         Some(Ok(trace)) => levels::for_trace(&wanted, &trace, setup.keep_logs),
         _ => wanted,
     }

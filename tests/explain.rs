@@ -2,9 +2,11 @@
 
 mod sandbox;
 
-use sandbox::Sandbox;
 use serde_json::{Value, json};
-use tfwatch::pipeline::{MAX_LINE, MAX_VERTICES};
+use tfwatch::parse::MAX_LINE;
+use tfwatch::state::MAX_VERTICES;
+
+use sandbox::Sandbox;
 
 const HUNG: &str = include_str!("corpus/local-exec-interrupted.log");
 const FINISHED: &str = include_str!("corpus/finished-apply.log");

@@ -10,10 +10,13 @@ use std::time::{Duration, SystemTime};
 use jiff::{Timestamp, ToSpan};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sandbox::{Sandbox, assert_holds};
 use serde_json::Value;
-use tfwatch::record::store::{self, NewRun, Store};
-use tfwatch::record::{Outcome, Record, redact};
+use tfwatch::masking::patterns;
+use tfwatch::record::{Outcome, Record};
+use tfwatch::store;
+use tfwatch::store::{NewRun, Store};
+
+use sandbox::{Sandbox, assert_holds};
 
 const FORMAT_1: &str = include_str!("fixtures/records/format-1.json");
 const STATE: &str = "home/.local/state/tfwatch";
@@ -206,7 +209,7 @@ fn a_report_file_replaces_neither_a_link_nor_an_open_log() {
 }
 
 fn masked(line: &str) -> Vec<String> {
-    redact::command(&shlex::split(line).unwrap())
+    patterns::command(&shlex::split(line).unwrap())
 }
 
 #[test]
@@ -290,9 +293,9 @@ fn secrets_in_a_line_of_output_are_masked() {
         ),
         ("Enter password:", "Enter password:"),
     ] {
-        assert_eq!(redact::line(text), expected);
+        assert_eq!(patterns::line(text), expected);
     }
-    assert_eq!(redact::line(&"é".repeat(100_000)).chars().count(), 203);
+    assert_eq!(patterns::line(&"é".repeat(100_000)).chars().count(), 203);
 }
 
 #[test]
@@ -303,7 +306,7 @@ fn a_url_keeps_only_its_host_and_path() {
         ("/v1/items?next=https://x.test", "/v1/items"),
         ("https://chat.test/hook/T01/x9Kq2LmZ8vTb4NcR7wYd3HsF", "https://chat.test/hook/T01/***"),
     ] {
-        assert_eq!(redact::url(url), expected);
+        assert_eq!(patterns::url(url), expected);
     }
 }
 
@@ -316,14 +319,14 @@ proptest! {
         for _ in 0..depth {
             words = vec!["sh".into(), "-c".into(), shlex::try_join(words.iter().map(String::as_str)).unwrap()];
         }
-        let masked = redact::command(&words).join(" ");
+        let masked = patterns::command(&words).join(" ");
         prop_assert!(!masked.contains("SECRET") && masked.contains("terraform plan"), "{masked}");
     }
 
     #[test]
     fn any_text_gives_a_short_line(text in r#"([-'"`\\$()=:@/?#&é\u{2003}\x1b \n]|://|token|-var|a){0,60}"#) {
-        prop_assert!(redact::line(&text).chars().count() <= 203);
-        prop_assert!(!redact::url(&text).contains('?'));
-        prop_assert_eq!(redact::command(&["-c".into(), text]).len(), 2);
+        prop_assert!(patterns::line(&text).chars().count() <= 203);
+        prop_assert!(!patterns::url(&text).contains('?'));
+        prop_assert_eq!(patterns::command(&["-c".into(), text]).len(), 2);
     }
 }

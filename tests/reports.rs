@@ -3,10 +3,12 @@
 mod sandbox;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
-use sandbox::assert_holds;
 use serde_json::Value;
 use tfwatch::record::{Blocker, Outcome, Phase, Reason, Record, Span, Unconfirmed};
-use tfwatch::report::{Format, headline, printable, render, summary};
+use tfwatch::report::{Format, headline, render, summary};
+use tfwatch::text::printable;
+
+use sandbox::assert_holds;
 
 const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Markdown, Format::Html];
 const HOSTILE: &str = "k[\"<script>alert(1)</script> `` ``` | \\| *a* _b_ [c](http://d.test) ![e](f) @team &lt; \
@@ -83,8 +85,8 @@ fn two_locks_each_keep_their_own_command() {
     let mut record = stored();
     let mut other = record.blockers[1].clone();
     other.lock.as_mut().unwrap().id = Some("other".into());
-    other.next_steps = vec!["Or:\nterraform force-unlock other".into()];
-    record.blockers[0].next_steps = (0..6).map(|index| format!("Step {index}.")).collect();
+    other.next_steps = vec!["Or:\nterraform force-unlock other".to_owned().into()];
+    record.blockers[0].next_steps = (0..6).map(|index| format!("Step {index}.").into()).collect();
     record.blockers.push(other);
     for text in FORMATS.map(|format| render(&record, format)).into_iter().chain([summary(&record, false)]) {
         assert_holds(&text, &["force-unlock 0b6c1f1e", "force-unlock other"]);
@@ -152,7 +154,7 @@ fn a_record_that_makes_no_sense_still_renders() {
 /// The stored record with hostile text in every field that takes any.
 fn hostile(text: &str) -> Record {
     fn fill(value: &mut Value, text: &str) {
-        let fixed = ["outcome", "reason", "phase", "cause", "action", "at", "since", "created"];
+        let fixed = ["state", "outcome", "reason", "phase", "cause", "action", "at", "since", "created"];
         match value {
             Value::String(string) if string.contains('\n') => {
                 *string = format!("{}\n{text}", printable(text))

@@ -4,8 +4,11 @@ mod sandbox;
 
 use std::time::Duration;
 
+use tfwatch::identify::working_directory;
+use tfwatch::settings::{Flags, Settings, Windows};
+use tfwatch::time::Limit;
+
 use sandbox::{Sandbox, assert_holds};
-use tfwatch::settings::{Flags, Limit, Settings, Windows};
 
 const USER: &str = "home/.config/tfwatch/config.toml";
 const PROJECT: &str = "work/tfwatch.toml";
@@ -72,8 +75,11 @@ fn the_nearest_file_is_sought_only_inside_a_repository() {
     assert_holds(&from_below(), &[r#"grace = "3s""#, r#"timeout = "never""#]);
 
     let chdir = format!("-chdir={}", sandbox.path("work/a/b").display());
-    let settings =
-        Settings::load(&Flags::default(), &["terraform".into(), chdir.into(), "plan".into()]).unwrap();
+    let settings = Settings::load(
+        &Flags::default(),
+        &working_directory(&["terraform".into(), chdir.into(), "plan".into()]),
+    )
+    .unwrap();
     assert_eq!(settings.grace, Limit::After(Duration::from_secs(3)));
 }
 
@@ -97,7 +103,7 @@ fn rules_of_both_files_apply_and_the_output_reads_back() {
 fn the_shipped_file_loads_and_its_rule_beats_the_flag() {
     let flags =
         Flags { config: Some("config/tfwatch.toml".into()), stall: Some(minutes(1)), ..Flags::default() };
-    let settings = Settings::load(&flags, &[]).unwrap();
+    let settings = Settings::load(&flags, ".".as_ref()).unwrap();
     assert!(settings.window_chosen);
     let database = Windows { window: minutes(90), busy_window: minutes(24 * 60) };
     assert_eq!(settings.windows(Some("module.db.aws_db_instance.main"), true), database);

@@ -5,8 +5,8 @@ use std::fs;
 use jiff::ToSpan;
 use serde_json::Value;
 use tfwatch::record::Record;
-use tfwatch::record::disk::write_to;
-use tfwatch::record::store::Store;
+use tfwatch::store::Store;
+use tfwatch::store::files::write_to;
 
 use crate::figures::{beside, disk, figure, memory, time};
 use crate::measure::Cost;

@@ -1,16 +1,21 @@
 //! No bytes make the pipeline panic, and how they are split never changes what `explain` says.
 #![no_main]
 
-use std::time::Duration;
+use std::time::{Duration};
 
-use tfwatch::pipeline::{
-    Attention, Framer, Moment, Origin, Process, Replay, Sample, Stream, TerraformSample, Watch,
-};
-use tfwatch::record::Record;
-use tfwatch::settings::Settings;
+use tfwatch::live::{Attention, LiveRun, Stream};
+use tfwatch::parse::prefix::{LineReader};
+use tfwatch::process::{Process, ProcessTree, Role};
+use tfwatch::record::{Record};
+use tfwatch::saved::{Replay};
+use tfwatch::settings::{Settings};
+use tfwatch::state::{Origin};
+use tfwatch::time::{Moment};
+
+
 
 fn explain(log: &[u8], size: usize) -> Option<Record> {
-    let (mut framer, mut replay) = (Framer::default(), Replay::default());
+    let (mut framer, mut replay) = (LineReader::default(), Replay::default());
     for piece in log.chunks(size).chain([&[][..]]) {
         replay.read(&framer.frame(piece, &mut Vec::new()).ok()?).ok()?;
     }
@@ -18,20 +23,20 @@ fn explain(log: &[u8], size: usize) -> Option<Record> {
 }
 
 fn supervise(log: &[u8]) {
-    let mut watch = Watch::new(Settings::default(), &["terraform".into()], "run");
+    let mut watch = LiveRun::new(Settings::default(), &["terraform".into()], "run");
     let trace = watch.add_trace(Origin::default());
-    let terraform =
-        TerraformSample { trace: Some(trace), process: Process::default(), descendants: Vec::new() };
-    let mut now = Moment::default();
+    let terraform = Process { trace: Some(trace), role: Role::Terraform, ..Process::default() };
+let processes = ProcessTree { members: vec![terraform] };
+let mut now = Moment::default();
     for piece in log.chunks(500) {
         now.0 += Duration::from_mins(3);
         watch.read_trace(trace, piece, now);
         watch.read_output(Stream::Stdout, piece, now);
-        watch.observe(Sample { terraforms: vec![terraform.clone()], others: Vec::new() }, now);
-        watch.tick(Attention::NotNeeded, now);
+        watch.observe(&processes, now);
+watch.tick(Attention::NotNeeded, now);
     }
     watch.interrupted(now);
-    watch.exposure(trace);
+    watch.kill_risk(trace);
     watch.diagnose(&mut Record::default(), now, jiff::Timestamp::UNIX_EPOCH);
     watch.timeline();
 }

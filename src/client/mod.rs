@@ -14,10 +14,11 @@ use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::getpgrp;
 use sd_notify::NotifyState;
 
-use crate::OWN_ERROR;
-use crate::linux::{Identity, Received, Signals};
-use crate::protocol::{self, Key, Reply, Request};
+use crate::os::{Received, Signals};
+use crate::process::Identity;
+use crate::protocol::{Key, Reply, Request};
 use crate::record::Reason;
+use crate::{OWN_ERROR, protocol};
 
 pub use terminal::Terminal;
 

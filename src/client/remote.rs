@@ -1,40 +1,17 @@
-//! `attach`, `extend` and `stop`: the commands that reach a live run through its control socket.
+//! Reaches a live run through its control socket.
 
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
-use super::{Client, Seat, Terminal};
-use crate::protocol::{self, Reply, Request};
-use crate::record::Reason;
-use crate::record::store::Store;
-use crate::run_directory::RunDirectory;
-use crate::settings::Limit;
+use crate::protocol;
+use crate::protocol::{Reply, Request};
+use crate::store::Store;
+use crate::store::run_directory::RunDirectory;
 
-pub fn attach(run: Option<&str>) -> Result<u8> {
-    let (id, link) = connect(run)?;
-    let terminal = Terminal::find().filter(|_| io::stdin().is_terminal());
-    if terminal.is_some() {
-        eprintln!("tfwatch: attached to {id}. Ctrl-] detaches; Ctrl-C interrupts the run.");
-    }
-    Ok(Client::new(Seat::Attached, link, terminal, super::catch_signals()?).run())
-}
-
-pub fn extend(run: Option<&str>, by: &str) -> Result<String> {
-    let by = match by.parse().map_err(|error| anyhow!("cannot extend by {by:?}: {error}"))? {
-        Limit::After(duration) => Some(duration),
-        Limit::Never => None,
-    };
-    ask(run, &Request::Extend(by))
-}
-
-pub fn stop(run: Option<&str>, force: bool) -> Result<String> {
-    ask(run, &if force { Request::Force } else { Request::Stop(Reason::Stop) })
-}
-
-fn connect(run: Option<&str>) -> Result<(String, UnixStream)> {
+pub fn connect(run: Option<&str>) -> Result<(String, UnixStream)> {
     let store = Store::open();
     let id = store.find_live(run)?;
     let link =
@@ -43,7 +20,7 @@ fn connect(run: Option<&str>) -> Result<(String, UnixStream)> {
 }
 
 /// Sends one request, and returns the supervisor's answer.
-fn ask(run: Option<&str>, request: &Request) -> Result<String> {
+pub fn ask(run: Option<&str>, request: &Request) -> Result<String> {
     let (id, link) = connect(run)?;
     link.set_read_timeout(Some(Duration::from_secs(30)))?;
     protocol::send(&link, request).with_context(|| format!("cannot reach run {id}"))?;

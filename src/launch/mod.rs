@@ -1,30 +1,18 @@
-//! Starts a run as three processes. This one stays as the client. The keeper, in a session of its
-//! own, is the command's parent and holds its terminal and pipes open. The supervisor does the rest.
+//! What a run starts from: its options, its open files and its streams.
 
-mod keeper;
 mod streams;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::ffi::OsString;
+use std::fs::File;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
-use std::process::Command;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use jiff::Timestamp;
-use nix::sys::wait::waitpid;
-use nix::unistd::{AccessFlags, ForkResult, access, fork};
 
-use crate::cli::RunArgs;
-use crate::client::{self, Client, Seat, Terminal};
-use crate::logging::copy::Destinations;
-use crate::logging::levels::{self, UserLog};
-use crate::record::disk::open_private;
-use crate::record::store::{self, NewRun, Store};
-use crate::run_directory::{self, RunDirectory, Setup};
-use crate::settings::Settings;
-use crate::supervisor::Ledger;
-use crate::{linux, program, shim};
+use crate::settings::{Flags, Settings};
+use crate::store::Store;
+use crate::store::run_directory::RunDirectory;
+use crate::tf_log::copy::Destinations;
 
 pub use streams::{Pty, Streams};
 
@@ -53,115 +41,21 @@ pub struct Run {
     pub control: Option<UnixListener>,
 }
 
-/// The unit that a service runs in, and the id that `tfwatch start` gave its run.
-pub struct Service {
-    pub unit: String,
-    pub run_id: Option<String>,
-}
-
-/// Runs the command under supervision, and returns tfwatch's exit code.
-pub fn supervise(mut args: RunArgs, service: Option<Service>) -> Result<u8> {
-    if service.is_none() && RunDirectory::enclosing().is_some() {
-        return Ok(program::exec(program::command(&args.command, None)));
-    }
-    let inherited = linux::inherited_descriptors();
-    let settings = check(&args)?;
-    let report_stream = args.report.take_if(|report| is_stream(report)).map(|report| {
-        File::options().append(true).open(&report).with_context(|| format!("--report {}", report.display()))
-    });
-    let report_stream = report_stream.transpose()?;
-    let signals = client::catch_signals()?;
-    let found = program::find(&args.command[0], &program::search_path());
-    let mut command = program::command(&args.command, found.as_deref());
-    let run = match prepare(&mut command, &args, service.as_ref().and_then(|it| it.run_id.as_deref())) {
-        Ok(run) => run,
-        Err(error) if service.is_none() => {
-            let _ =
-                writeln!(io::stderr(), "tfwatch: cannot see this run, and will not interrupt it: {error:#}");
-            nix::sys::signal::SigSet::empty().thread_set_mask()?;
-            return Ok(program::exec(program::command(&args.command, None)));
-        }
-        Err(error) => return Err(error),
-    };
-    let terminal = if service.is_some() { None } else { Terminal::find() };
-    let streams = match service {
-        Some(_) => Streams::for_service(&mut command),
-        None => Streams::like_ours(terminal.as_ref(), &mut command),
-    };
-    let streams = streams.context("cannot set up the command's terminal and pipes")?;
-    let seat = if service.is_some() { Seat::Service } else { Seat::Foreground };
-    let (link, client) = UnixStream::pair()?;
-    let launch = Launch {
-        args,
-        settings,
-        run,
-        started_at: Timestamp::now(),
-        service: service.map(|service| service.unit),
-        streams,
-        user_logs: Destinations::new(UserLog::wanted_in(&levels::current_variables())),
-        report_stream,
-        client,
-    };
-    // Forking twice takes the run out of this process's tree, which a CI system may kill whole.
-    // SAFETY: no thread has been started.
-    match unsafe { fork() }.context("cannot start the supervisor")? {
-        ForkResult::Child => {
-            drop((link, signals));
-            keeper::detach_and_run(launch, command, &inherited)
-        }
-        ForkResult::Parent { child } => {
-            drop((launch, command));
-            let _ = waitpid(child, None);
-            Ok(Client::new(seat, link, terminal, signals).run())
-        }
-    }
-}
-
-/// Refuses, before anything starts, what would go wrong only later.
-pub fn check(args: &RunArgs) -> Result<Settings> {
-    let settings = Settings::load(&args.flags, &args.command)?;
-    if let Some(report) = &args.report {
-        anyhow::ensure!(!report.is_dir(), "--report {}: that is a directory; name a file", report.display());
-        let path = std::path::absolute(report)?;
-        let directory = path.parent().unwrap_or(&path);
-        let target = if path.exists() { &path } else { directory };
-        let is_writable = fs::create_dir_all(directory).and_then(|()| Ok(access(target, AccessFlags::W_OK)?));
-        is_writable.with_context(|| {
-            format!("--report {}: cannot write to {}", report.display(), target.display())
-        })?;
-    }
-    Ok(settings)
-}
-
-/// A pipe, a device or one of this process's descriptors, which the supervisor could not open by name.
-fn is_stream(path: &Path) -> bool {
-    let is_descriptor =
-        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self"].iter().any(|it| path.starts_with(it));
-    is_descriptor || path.metadata().is_ok_and(|found| !found.is_file())
-}
-
-/// Makes the run's files, and points the command's environment at them.
-fn prepare(command: &mut Command, args: &RunArgs, id: Option<&str>) -> Result<Run> {
-    let store = Store::open();
-    let NewRun { id, directory, live } = match id.map(|id| (id.to_owned(), store.run_directory(id))) {
-        Some((id, directory)) => NewRun { id, live: store::hold_live(&directory)?, directory },
-        None => store.create_run()?,
-    };
-    let directory = RunDirectory(directory);
-    let given = levels::current_variables();
-    let mut set = levels::for_trace(&given, &directory.shared_trace(), args.keep_logs);
-    set.insert(run_directory::VARIABLE.into(), directory.0.to_string_lossy().into());
-    shim::set_log_variables(command, &set);
-    shim::set_path(command, &directory);
-    let files = || {
-        open_private(&directory.shared_trace())?;
-        run_directory::write_json(&directory.setup(), &Setup { given, set, keep_logs: args.keep_logs })?;
-        Ledger::create(&directory)
-    };
-    let ledger = files().with_context(|| format!("cannot write to {}", directory.0.display()));
-    let ledger = ledger.inspect_err(|_| drop(fs::remove_dir_all(&directory.0)))?;
-    // Some file systems hold no links or sockets. The run is watched without them.
-    let _ = shim::install(&directory);
-    let control = directory.listen().ok();
-    Ok(Run { id, store, directory, live, ledger, control })
+/// The options of a supervised run.
+#[derive(Debug, clap::Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub flags: Flags,
+    /// Also write the run's JSON record to FILE
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Keep the raw trace and output, which hold secrets, and raise providers to TRACE
+    #[arg(long)]
+    pub keep_logs: bool,
+    /// Print no notices while waiting; an interrupt and its summary still show
+    #[arg(long)]
+    pub quiet: bool,
+    /// The command to supervise
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
 }

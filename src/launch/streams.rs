@@ -13,8 +13,8 @@ use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
 use portable_pty::{MasterPty, PtySize, native_pty_system};
 
 use crate::client::Terminal;
-use crate::linux;
-use crate::pipeline::Stream;
+use crate::live::Stream;
+use crate::os;
 
 pub struct Streams {
     pub pty: Option<Pty>,
@@ -110,7 +110,7 @@ impl Streams {
             let carries = [index == 0, index == 1 || same_file];
             let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
             fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-            linux::widen_pipe(&reader, 256 << 10);
+            os::widen_pipe(&reader, 256 << 10);
             connect(carries, writer.into())?;
             let stream = [Stream::Stdout, Stream::Stderr][index];
             relays.push(Relay {

@@ -7,11 +7,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::lanes::{Lane, lanes};
-use super::story::{self, Story};
+use super::story;
+use super::story::Story;
 use super::timing::{Timing, took};
-use super::words::{between, count, name_of, shortened, spoken};
 use crate::address::without_registry;
 use crate::record::{Outcome, Phase, Record};
+use crate::text::{between, count, name_of, shortened, spoken};
 
 const LANE_HEIGHT: usize = 24;
 /// Room for the axis, the phases and the count of what is in flight.
@@ -30,7 +31,7 @@ pub struct Chart {
     pub load: Load,
     pub rows: Vec<ChartRow>,
     /// From the end of each step of the critical path to the start of the next.
-    pub links: Vec<Link>,
+    pub links: Vec<PathLink>,
     pub stall: Option<Bar>,
     /// The interrupt or, without one, the end of a stall.
     pub mark: Option<Mark>,
@@ -64,7 +65,7 @@ pub struct Bar {
     pub title: String,
 }
 
-pub struct Link {
+pub struct PathLink {
     pub from: (f64, usize),
     pub to: (f64, usize),
 }
@@ -189,7 +190,7 @@ impl Scale<'_> {
         finding.waiting.iter().take(WAITING_LANES).map(row).collect()
     }
 
-    fn links(&self, lanes: &[Lane]) -> Vec<Link> {
+    fn links(&self, lanes: &[Lane]) -> Vec<PathLink> {
         let own_lanes = lanes.iter().enumerate().filter(|(_, lane)| lane.vertices == 1);
         let middles: HashMap<_, _> = own_lanes
             .flat_map(|(row, lane)| {
@@ -198,7 +199,7 @@ impl Scale<'_> {
             .collect();
         let link = |pair: &[usize]| {
             let (before, after) = (&self.timing.spans[pair[0]], &self.timing.spans[pair[1]]);
-            Some(Link {
+            Some(PathLink {
                 from: (self.x(self.timing.end_of(before)), *middles.get(&pair[0])?),
                 to: (self.x(after.start_ms), *middles.get(&pair[1])?),
             })

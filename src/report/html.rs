@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashSet};
 use askama::Template;
 
 use super::chart::Chart;
-use super::health;
-use super::story::{self, Fact, Story};
+use super::story::{Fact, Story};
 use super::timing::{Row, Table, Timing, took};
-use super::words::{count, name_of, printable, spoken, typed};
+use super::{health, story};
 use crate::address::Kind;
 use crate::record::{Action, Outcome, Record, Span};
+use crate::text::{count, name_of, printable, spoken, typed};
 
 const KINDS: usize = 8;
 /// Longer lists of names are cut here. The JSON record has them whole.
@@ -19,7 +19,7 @@ const NAMES: usize = 200;
 
 #[derive(Template)]
 #[template(path = "report.html")]
-struct Page {
+struct HtmlPage {
     story: Story,
     outcome: String,
     command: String,
@@ -38,7 +38,7 @@ pub fn report(record: &Record) -> String {
     let chart = timing.as_ref().map(|timing| Chart::of(record, &story, timing));
     let is_unfinished_log =
         story::is_saved_log(record) && matches!(record.outcome, Outcome::Running | Outcome::Lost);
-    let page = Page {
+    let page = HtmlPage {
         outcome: if is_unfinished_log { "unfinished".into() } else { name_of(record.outcome) },
         command: typed(&record.command),
         directory: printable(record.directory.as_deref().unwrap_or_default()),
@@ -68,7 +68,7 @@ fn figures(record: &Record, story: &Story, timing: Option<&Timing>) -> Vec<Fact>
     Fact::known([
         ("Run time", story::length(record).filter(|length| !length.is_zero()).map(spoken)),
         ("Vertices run", vertices(|_| true)),
-        ("With changes", vertices(|span| span.action.is_some_and(|action| action != Action::Read))),
+        ("With changes", vertices(|span| span.action.is_some_and(Action::is_change))),
         ("Critical path", timing.map(|timing| took(timing.total_ms(&timing.critical_path)))),
         ("Held up", some(waiting.len())),
         ("Exit code", record.exit_code.map(|code| code.to_string())),

@@ -47,8 +47,7 @@ pub fn lanes(timing: &Timing) -> Vec<Lane> {
     lanes.retain(|lane| timing.matters(&lane.spans));
     lanes.sort_by_cached_key(|lane| {
         let spans = lane.spans.iter().map(|index| &timing.spans[*index]);
-        let first_change =
-            spans.clone().find(|span| span.action.is_some_and(|action| action != Action::Read));
+        let first_change = spans.clone().find(|span| span.action.is_some_and(Action::is_change));
         first_change.or(spans.clone().next()).map(|span| span.start_ms)
     });
     lanes

@@ -2,10 +2,11 @@
 //!
 //! Text from a run goes inside code, where no renderer finds a tag, a link or a mention.
 
-use super::story::{self, Fact, Finding, Step, Story};
+use super::story;
+use super::story::{Fact, Finding, Story};
 use super::timing::Timing;
-use super::words::some_of;
-use crate::record::Record;
+use crate::record::{Advice, Record};
+use crate::text::some_of;
 
 const NAMES: usize = 20;
 const DOUBTS: usize = 50;
@@ -77,7 +78,7 @@ fn facts(facts: &[Fact]) -> String {
     facts.iter().map(|fact| format!("- {}: {}", fact.label, code(&fact.value))).collect::<Vec<_>>().join("\n")
 }
 
-fn step(step: &Step) -> String {
+fn step(step: &Advice) -> String {
     let Some(command) = &step.command else { return prose(&step.sentence) };
     let fence = backticks(command, 3);
     format!("{}\n\n{fence}sh\n{command}\n{fence}", prose(&step.sentence))

@@ -1,36 +1,17 @@
 //! `tfwatch status`: live runs with what they have in flight, then the recent ones.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::Result;
 use jiff::Timestamp;
 
-use super::story::{self, Story};
-use super::words::{between, name_of, printable, some_of, spoken, typed};
-use crate::record::store::{Listing, Store};
-use crate::record::{Blocker, Outcome, Record, disk};
+use super::story;
+use super::story::Story;
+use crate::record::{Blocker, Outcome, Record};
+use crate::text::{between, name_of, printable, some_of, spoken, typed};
 
 const COMMAND_LENGTH: usize = 36;
 const RECENT: usize = 10;
 const IN_FLIGHT: usize = 10;
-
-/// The text of `tfwatch status`.
-pub fn status(run: Option<&str>, json: bool) -> Result<String> {
-    let store = Store::open();
-    let Listing { records, unreadable } = match run {
-        Some(_) => Listing { records: vec![store.load_brief(&store.find(run)?)?], unreadable: Vec::new() },
-        None => store.list(),
-    };
-    for error in unreadable {
-        let _ = writeln!(io::stderr(), "tfwatch: skipped a record: {}", printable(&format!("{error:#}")));
-    }
-    Ok(match (json, run) {
-        (true, _) => disk::json(&records),
-        (false, Some(_)) => one_run(&records[0], Timestamp::now()),
-        (false, None) => all_runs(&records, Timestamp::now()),
-    })
-}
 
 /// One line on what a live run has in flight, for `systemctl status`.
 pub fn headline(record: &Record) -> String {
@@ -59,11 +40,11 @@ fn outlook(record: &Record, now: Option<Timestamp>) -> Option<String> {
     Some(format!("interrupting in {} if nothing moves", spoken(left)))
 }
 
-fn one_run(record: &Record, now: Timestamp) -> String {
+pub fn one_run(record: &Record, now: Timestamp) -> String {
     table(&[record], now, usize::MAX) + &format!("\nFull report: tfwatch report {}\n", printable(&record.id))
 }
 
-fn all_runs(records: &[Record], now: Timestamp) -> String {
+pub fn all_runs(records: &[Record], now: Timestamp) -> String {
     if records.is_empty() {
         return "No runs yet. Start one with: tfwatch -- terraform plan\n".into();
     }

@@ -7,26 +7,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::words::{between, name_of, printable, some_of, spoken, typed, utc};
-use crate::record::{Action, Api, Blocker, Cause, Outcome, Phase, Reason, Record, Unconfirmed};
+use crate::record::{Action, Advice, Api, Blocker, Cause, Outcome, Phase, Reason, Record, Unconfirmed};
+use crate::text::{between, name_of, printable, some_of, spoken, typed, utc};
 
 pub const LAST_OUTPUT: &str = "Last output";
 
 pub struct Story {
     /// `terraform apply stalled and was interrupted after 12m`.
     pub verdict: String,
-    pub errored_state: Vec<Step>,
+    pub errored_state: Vec<Advice>,
     /// The stuck before the busy.
     pub findings: Vec<Finding>,
     pub unconfirmed: Vec<Doubt>,
     pub notes: Vec<String>,
-}
-
-/// A sentence, and perhaps a command to paste.
-#[derive(Clone, PartialEq)]
-pub struct Step {
-    pub sentence: String,
-    pub command: Option<String>,
 }
 
 /// Blockers of one kind. The first stands for all of them.
@@ -40,7 +33,7 @@ pub struct Finding {
     pub facts: Vec<Fact>,
     /// Nearest first.
     pub waiting: Vec<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Advice>,
 }
 
 pub struct Fact {
@@ -52,7 +45,7 @@ pub struct Fact {
 pub struct Doubt {
     pub name: String,
     pub action: String,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Advice>,
 }
 
 impl Story {
@@ -66,7 +59,7 @@ impl Story {
     }
 
     fn told(record: &Record, most_apart: usize) -> Self {
-        let errored_state = record.errored_state.iter().map(|state| Step {
+        let errored_state = record.errored_state.iter().map(|state| Advice {
             sentence: printable(&format!(
                 "State could not be saved to the backend and is only in {}. Push it before any other run:",
                 state.file
@@ -90,16 +83,12 @@ impl Story {
     }
 }
 
-impl Step {
-    fn all(steps: &[String]) -> Vec<Self> {
-        let step = |text: &String| match text.split_once('\n') {
-            Some((sentence, command)) => {
-                Self { sentence: printable(sentence), command: Some(printable(command)) }
-            }
-            None => Self { sentence: printable(text), command: None },
-        };
-        steps.iter().map(step).collect()
-    }
+fn printable_steps(steps: &[Advice]) -> Vec<Advice> {
+    let step = |step: &Advice| Advice {
+        sentence: printable(&step.sentence),
+        command: step.command.as_deref().map(printable),
+    };
+    steps.iter().map(step).collect()
 }
 
 impl Doubt {
@@ -107,7 +96,7 @@ impl Doubt {
         Self {
             name: in_unit(&change.vertex, change.unit.as_deref()),
             action: name_of(change.action),
-            steps: Step::all(&change.next_steps),
+            steps: printable_steps(&change.next_steps),
         }
     }
 }
@@ -206,7 +195,7 @@ fn finding(kind: &[&Blocker], record: &Record) -> Finding {
         detail: printable(&first.detail),
         facts: facts(first),
         waiting: waiting.map(|vertex| printable(vertex)).collect(),
-        steps: Step::all(&first.next_steps),
+        steps: printable_steps(&first.next_steps),
     }
 }
 
@@ -273,7 +262,7 @@ fn facts(blocker: &Blocker) -> Vec<Fact> {
         ("Held since", lock.created.map(utc)),
         ("Program", Some(program.name)),
         ("Pid", program.pid.map(|pid| pid.to_string())),
-        ("Process state", program.state),
+        ("Process state", program.state.map(name_of)),
         (LAST_OUTPUT, program.last_output),
     ])
 }

@@ -1,9 +1,10 @@
 //! Plain text: the summary that ends an interrupted run, and the full report.
 
-use super::story::{self, Fact, Finding, Step, Story};
+use super::story;
+use super::story::{Fact, Finding, Story};
 use super::timing::Timing;
-use super::words::{printable, some_of};
-use crate::record::{Outcome, Record};
+use crate::record::{Advice, Outcome, Record};
+use crate::text::{printable, some_of};
 
 /// How much of a story a page tells.
 #[derive(Clone, Copy)]
@@ -106,7 +107,7 @@ impl Page {
         }
         story.notes.iter().for_each(|note| self.line(1, &format!("Note: {note}")));
         // The full report has them under each finding.
-        let mut steps: Vec<&Step> = Vec::new();
+        let mut steps: Vec<&Advice> = Vec::new();
         for finding in shown.iter().filter(|_| !self.room.facts) {
             let share = finding.steps.iter().take(self.room.steps.div_ceil(shown.len()));
             steps.extend(share.filter(|step| !steps.contains(step)).collect::<Vec<_>>());
@@ -162,12 +163,12 @@ impl Page {
         }
     }
 
-    fn step(&mut self, depth: usize, step: &Step) {
+    fn step(&mut self, depth: usize, step: &Advice) {
         self.line(depth, &step.sentence);
         self.command(depth + 1, step);
     }
 
-    fn command(&mut self, depth: usize, step: &Step) {
+    fn command(&mut self, depth: usize, step: &Advice) {
         if let Some(command) = &step.command {
             self.line(depth, &self.styled(Style::Command, command));
         }

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::story::{self, in_unit};
-use super::words::{count, name_of, spoken};
+use super::story;
+use super::story::in_unit;
 use crate::address::any_instance;
 use crate::record::{Action, Blocker, Record, Span};
+use crate::text::{count, name_of, spoken};
 
 const SLOWEST: usize = 10;
 const PATH_STEPS: usize = 15;
@@ -140,8 +141,7 @@ impl<'a> Timing<'a> {
     /// Whether this work is worth a place. Planning a resource often takes no time at all.
     pub fn matters(&self, indices: &[usize]) -> bool {
         let stands_out = |index: &usize| {
-            self.blocked.contains_key(index)
-                || self.spans[*index].action.is_some_and(|action| action != Action::Read)
+            self.blocked.contains_key(index) || self.spans[*index].action.is_some_and(Action::is_change)
         };
         indices.iter().any(stands_out) || self.percent(self.total_ms(indices)) >= 0.5
     }

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::layer::{Layer, STALL_KEYS};
-use super::{Flags, Limit, Settings, layers};
-use crate::report::printable;
+use super::{Flags, Settings, layers};
+use crate::text::printable;
+use crate::time::Limit;
 
 /// The text of `tfwatch config`.
 pub fn describe(flags: &Flags) -> Result<String> {
-    let layer = layers(flags, &[])?;
+    let layer = layers(flags, ".".as_ref())?;
     let mut text = format!("[stall]\n{}", STALL_KEYS.map(|key| stall_line(key, &layer)).concat());
     for rule in &layer.rules {
         text += &format!("\n{}match = {}\n", line("[[rule]]", &rule.source), quoted(&rule.value.pattern));

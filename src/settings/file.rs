@@ -10,16 +10,17 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+use super::Rule;
 use super::layer::{HOOK_KEYS, Layer, STALL_KEYS, Sourced, likely};
-use super::{Limit, Rule};
-use crate::report::printable;
+use crate::text::printable;
+use crate::time::Limit;
 
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_RULES: usize = 1000;
 const SECTIONS: [&str; 3] = ["stall", "rule", "hooks"];
 const RULE_KEYS: [&str; 3] = ["match", "window", "busy_window"];
 
-type Key<'a> = Spanned<DeString<'a>>;
+type TomlKey<'a> = Spanned<DeString<'a>>;
 type Value<'a> = Spanned<DeValue<'a>>;
 
 /// Who chose a file's content. Checking out a repository must not be enough to run its programs.
@@ -148,7 +149,7 @@ impl Source<'_> {
         text.parse().map_err(|problem| self.error(value.span(), &format!("{name}: {problem}")))
     }
 
-    fn known(&self, key: &Key, known: &[&'static str]) -> Result<&'static str> {
+    fn known(&self, key: &TomlKey, known: &[&'static str]) -> Result<&'static str> {
         let name: &str = key.get_ref();
         if let Some(found) = known.iter().find(|known| **known == name) {
             return Ok(found);

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::{Flags, Limit, Rule};
+use super::{Flags, Rule};
+use crate::time::Limit;
 
 /// The keys of `[stall]`.
 pub const STALL_KEYS: [&str; 8] =

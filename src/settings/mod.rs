@@ -3,20 +3,19 @@
 mod describe;
 mod file;
 mod layer;
-mod limit;
 mod rule;
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 
-pub use describe::describe;
+use crate::time::Limit;
 use file::Author;
 use layer::Layer;
-pub use limit::Limit;
+
+pub use describe::describe;
 pub use rule::Rule;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -92,9 +91,9 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Resolves all four layers. `command` may name another directory with `-chdir`.
-    pub fn load(flags: &Flags, command: &[OsString]) -> Result<Self> {
-        let Layer { limits, warn_only, rules, hooks } = layers(flags, command)?;
+    /// Resolves all four layers. `directory` is where Terraform will work.
+    pub fn load(flags: &Flags, directory: &Path) -> Result<Self> {
+        let Layer { limits, warn_only, rules, hooks } = layers(flags, directory)?;
         let limit = |key| limits.get(key).map(|limit| limit.value);
         let hook = |key| hooks.get(key).map(|hook| hook.value.clone()).unwrap_or_default();
         let default = Self::default();
@@ -126,10 +125,10 @@ impl Settings {
 }
 
 /// The four layers as one.
-fn layers(flags: &Flags, command: &[OsString]) -> Result<Layer> {
+fn layers(flags: &Flags, directory: &Path) -> Result<Layer> {
     let project = match &flags.config {
         Some(path) => Some((path.clone(), Author::User)),
-        None => nearest_file(command).map(|path| (path, Author::Repository)),
+        None => nearest_file(directory).map(|path| (path, Author::Repository)),
     };
     let user = xdg_directory("XDG_CONFIG_HOME")
         .or_else(|| Some(env::home_dir()?.join(".config")))
@@ -149,8 +148,8 @@ pub(crate) fn xdg_directory(variable: &str) -> Option<PathBuf> {
 }
 
 /// The first `tfwatch.toml` from where Terraform will work up to the root of its repository.
-fn nearest_file(command: &[OsString]) -> Option<PathBuf> {
-    let start = crate::program::working_directory(command).canonicalize().ok()?;
+fn nearest_file(directory: &Path) -> Option<PathBuf> {
+    let start = directory.canonicalize().ok()?;
     let is_root = |directory: &Path| [".git", ".hg", ".jj"].iter().any(|mark| directory.join(mark).exists());
     let levels = start.ancestors().position(is_root).unwrap_or(0);
     start

@@ -1,6 +1,6 @@
 //! A `[[rule]]`: windows for the vertices whose address matches a pattern.
 
-use super::Limit;
+use crate::time::Limit;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::pipeline::Moment;
+use crate::time::Moment;
 
 /// The supervisor wakes several times in this long, unless it too was standing still.
 const LONGEST_STEP: Duration = Duration::from_secs(1);

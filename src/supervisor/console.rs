@@ -5,15 +5,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::thread::JoinHandle;
 
-use super::capped::Cap;
 use super::links::{Links, OWNER};
 use super::pump::Pump;
 use crate::launch::Launch;
-use crate::logging::spill::SpillFilter;
-use crate::pipeline::Stream;
+use crate::live::Stream;
 use crate::protocol::Reply;
-use crate::record::disk::open_private;
-use crate::report::printable;
+use crate::store::files::open_private;
+use crate::store::size_cap::Cap;
+use crate::text::printable;
+use crate::tf_log::spill::SpillFilter;
 
 /// How much of the past `attach` shows.
 const RECENT: u64 = 64 << 10;
@@ -26,7 +26,7 @@ struct Outlet {
 }
 
 /// A piece of the command's output.
-pub struct Output {
+pub struct OutputChunk {
     pub stream: Stream,
     pub on_terminal: bool,
     pub bytes: Vec<u8>,
@@ -38,7 +38,7 @@ pub struct Console {
     logged: u64,
     cap: Option<Cap>,
     /// Read but not yet given to the pipeline.
-    unparsed: Vec<Output>,
+    unparsed: Vec<OutputChunk>,
     is_service: bool,
 }
 
@@ -70,7 +70,7 @@ impl Console {
     }
 
     /// The command's output since the last call.
-    pub fn take_output(&mut self, links: &Links) -> Vec<Output> {
+    pub fn take_output(&mut self, links: &Links) -> Vec<OutputChunk> {
         self.collect(links);
         std::mem::take(&mut self.unparsed)
     }
@@ -78,7 +78,8 @@ impl Console {
     fn collect(&mut self, links: &Links) {
         for index in 0..self.outlets.len() {
             let Outlet { pump, stream, is_terminal, .. } = &self.outlets[index];
-            let output = Output { stream: *stream, on_terminal: *is_terminal, bytes: pump.take_unseen() };
+            let output =
+                OutputChunk { stream: *stream, on_terminal: *is_terminal, bytes: pump.take_unseen() };
             if !output.bytes.is_empty() {
                 self.publish(&output.bytes, links);
                 self.unparsed.push(output);
@@ -116,7 +117,7 @@ impl Console {
     pub fn relay(&mut self, bytes: Vec<u8>, links: &Links) {
         self.stderr().for_each(|outlet| _ = outlet.pump.interject(&bytes, false));
         self.publish(&bytes, links);
-        self.unparsed.push(Output { stream: Stream::Stdout, on_terminal: false, bytes });
+        self.unparsed.push(OutputChunk { stream: Stream::Stdout, on_terminal: false, bytes });
     }
 
     fn stderr(&self) -> impl Iterator<Item = &Outlet> {

@@ -40,14 +40,14 @@ impl Supervisor {
         let now = self.clock.now();
         self.read(now);
         self.wait_until(patience, |it| it.traces.finish_copies()).await;
-        self.recorder.diagnose(&mut self.sight, now);
+        self.recorder.diagnose(&mut self.guard, now);
         if self.complete_record(reason, code) {
             self.recorder.run_hook(&self.settings.hooks.on_exit);
         }
         let colour =
             self.console.stderr_is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
         let summary = report::summary(&self.recorder.record, colour)
-            + &report::github(&self.recorder.record).unwrap_or_default();
+            + &crate::integrations::github::announce(&self.recorder.record).unwrap_or_default();
         if !summary.is_empty() {
             self.console.print(&format!("\n{}\n", summary.trim_matches('\n')), &self.links);
         }
@@ -73,12 +73,12 @@ impl Supervisor {
     fn complete_record(&mut self, reason: Option<Reason>, code: u8) -> bool {
         let is_service = self.recorder.record.service.is_some();
         self.recorder.directories.extend(self.traces.directories.iter().cloned());
-        self.recorder.find_errored_state(&mut self.sight);
+        self.recorder.find_errored_state(&mut self.guard);
         let keep_all = self.keep_logs || reason.is_some() || self.is_lost;
         self.recorder.record.logs = self.directory.logs(keep_all, keep_all || is_service);
 
         let record = &mut self.recorder.record;
-        record.timeline = self.sight.trusting(|watch| watch.timeline()).unwrap_or_default();
+        record.timeline = self.guard.trusting(|watch| watch.timeline()).unwrap_or_default();
         (record.ended_at, record.exit_code, record.seconds_left) =
             (Some(Timestamp::now()), Some(code.into()), None);
         record.outcome = match reason {
@@ -98,7 +98,7 @@ impl Supervisor {
             && record.errored_state.is_empty()
             && !keep_all
             && !is_service;
-        let is_trivial = is_trivial && self.sight.trusting(|watch| watch.has_walked_graph()) == Some(false);
+        let is_trivial = is_trivial && self.guard.trusting(|watch| watch.has_walked_graph()) == Some(false);
         if is_trivial {
             self.recorder.forget();
         } else {

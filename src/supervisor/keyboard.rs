@@ -10,7 +10,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use portable_pty::PtySize;
 
 use crate::launch::Pty;
-use crate::linux;
+use crate::os;
 use crate::protocol::Key;
 
 const MOST_PENDING: usize = 1 << 20;
@@ -86,7 +86,7 @@ impl Keyboard {
             self.pty.starts_cooked
                 && tcgetattr(&self.pty.master).is_ok_and(|modes| !is_cooked(modes.local_flags))
         };
-        linux::has_blocked_reader(&self.probe)
+        os::has_blocked_reader(&self.probe)
             || was_changed()
             || is_question(&String::from_utf8_lossy(&self.last_line))
     }

@@ -2,7 +2,6 @@
 //! connects later. Each has tasks and a bounded queue of its own, so none can hold up the run.
 
 use std::io;
-use std::os::unix::net as blocking;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -11,7 +10,10 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::task::JoinSet;
 
-use crate::protocol::{self, CommandStatus, Reply, Request};
+use crate::protocol;
+use crate::protocol::{CommandStatus, Reply, Request};
+
+use std::os::unix::net as blocking;
 
 const LONGEST_REQUEST: u64 = 64 << 10;
 const MOST_CLIENTS: usize = 64;

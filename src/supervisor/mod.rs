@@ -2,16 +2,15 @@
 //! file events reach it as messages, and it looks at the run after each and on a tick.
 
 mod alarm;
-mod capped;
 mod clock;
 mod console;
 mod ending;
+mod guard;
 mod keyboard;
 mod links;
 mod pump;
 mod recorder;
 mod requests;
-mod sight;
 mod stop;
 mod stopping;
 mod traces;
@@ -28,28 +27,30 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use crate::client::Terminal;
+use crate::identify::Scanner;
 use crate::launch::Launch;
-use crate::linux::{self, Identity, Scanner, Tree};
-use crate::pipeline::{Moment, Watch};
-use crate::record::store::Store;
+use crate::live::LiveRun;
+use crate::os;
+use crate::process::{Identity, ProcessTree};
 use crate::record::{Reason, Record};
-use crate::run_directory::RunDirectory;
 use crate::settings::Settings;
+use crate::store::Store;
+use crate::store::ledger::Ledger;
+use crate::store::run_directory::RunDirectory;
+use crate::time::Moment;
 use alarm::Alarm;
 use clock::Clock;
 use console::Console;
+use guard::Guard;
 use keyboard::Keyboard;
 use links::{Event, Links};
 use recorder::Recorder;
-use sight::Sight;
 use stopping::Stopping;
 use traces::Traces;
 use watching::Pace;
 
-pub use stop::Ledger;
-
 /// Where the client that launched the run is.
-enum Owner {
+enum Launcher {
     /// At this terminal, which is restored if the client is killed.
     AtTerminal(Box<Terminal>),
     Present,
@@ -74,7 +75,7 @@ struct Supervisor {
     live: File,
     command: Identity,
     state: CommandState,
-    owner: Owner,
+    owner: Launcher,
     /// A supervisor or the keeper has died, so the record cannot be whole.
     is_lost: bool,
     keeper_has_died: bool,
@@ -89,8 +90,8 @@ struct Supervisor {
     traces: Traces,
     alarm: Alarm,
     scanner: Scanner,
-    tree: Tree,
-    sight: Sight,
+    tree: ProcessTree,
+    guard: Guard,
     recorder: Recorder,
     ledger: Ledger,
     stopping: Option<Stopping>,
@@ -101,7 +102,7 @@ pub fn run(launch: &mut Launch, command: Identity, keeper: UnixStream, replaces_
     let keeper_pid = nix::unistd::getppid().as_raw();
     // Out of the command's session, job control does not apply to its looks at the terminal.
     let _ = nix::unistd::setsid();
-    linux::name_process(c"tfw-supervisor");
+    os::name_process(c"tfw-supervisor");
     let supervise = || -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let pumps = runtime.block_on(async {
@@ -143,7 +144,7 @@ impl Supervisor {
                 .streams
                 .terminal
                 .take()
-                .map_or(Owner::Present, |terminal| Owner::AtTerminal(terminal.into())),
+                .map_or(Launcher::Present, |terminal| Launcher::AtTerminal(terminal.into())),
             is_lost: false,
             keeper_has_died: false,
             signalled_at: None,
@@ -160,9 +161,9 @@ impl Supervisor {
             keyboard: launch.streams.pty.take().map(Keyboard::new).transpose()?,
             traces: Traces::new(directory.clone(), user_logs, launch.args.keep_logs),
             alarm: Alarm::new(directory.0.clone(), events),
-            scanner: Scanner::new(keeper_pid),
-            tree: Tree::default(),
-            sight: Sight::new(Watch::new(launch.settings.clone(), &words, &launch.run.id)),
+            scanner: Scanner::new(os::Lister::new(keeper_pid)),
+            tree: ProcessTree::default(),
+            guard: Guard::new(LiveRun::new(launch.settings.clone(), &words, &launch.run.id)),
             recorder: Recorder::new(launch, &words),
             ledger: Ledger::open(launch.run.ledger.try_clone()?)?,
             stopping: None,
@@ -174,7 +175,7 @@ impl Supervisor {
     /// and stops the run if asked; a service, which nobody may be watching, is stopped at once.
     fn take_over(&mut self) {
         self.is_lost = true;
-        self.sight.lose("its supervisor died");
+        self.guard.lose("its supervisor died");
         self.traces.copy_only_what_is_new();
         if let Ok(earlier) = self.store.load(&self.recorder.record.id) {
             self.recorder.record = Record { supervisor_pid: self.recorder.record.supervisor_pid, ..earlier };
@@ -206,12 +207,12 @@ impl Supervisor {
 
     /// Feeds the pipeline all that the run has written.
     fn read(&mut self, now: Moment) {
-        if self.traces.read(&mut self.sight, now) {
+        if self.traces.read(&mut self.guard, now) {
             self.pace.trace_grew_at = now;
         }
         self.alarm.set(now.since(self.pace.trace_grew_at) > Duration::from_secs(1));
         for output in self.console.take_output(&self.links) {
-            self.sight.with(|watch| watch.read_output(output.stream, &output.bytes, now));
+            self.guard.with(|watch| watch.read_output(output.stream, &output.bytes, now));
             self.keyboard
                 .iter_mut()
                 .filter(|_| output.on_terminal)
@@ -233,9 +234,9 @@ impl Supervisor {
 
     fn tell_failures(&mut self) {
         if self.console.has_seen_spill() {
-            self.sight.lose("Terraform cannot open its trace");
+            self.guard.lose("Terraform cannot open its trace");
         }
-        if let Some(notice) = self.sight.take_notice() {
+        if let Some(notice) = self.guard.take_notice() {
             self.say(&notice);
             self.recorder.note(&format!("tfwatch {notice}."));
         }

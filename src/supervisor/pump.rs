@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::logging::spill::SpillFilter;
+use crate::tf_log::spill::SpillFilter;
 
 const CHUNK: usize = 64 << 10;
 
@@ -29,10 +29,10 @@ pub struct Pump {
 
 struct Flow {
     source: File,
-    state: Mutex<State>,
+    state: Mutex<Buffers>,
 }
 
-struct State {
+struct Buffers {
     filter: SpillFilter,
     backlog: Vec<u8>,
     unseen: Vec<u8>,
@@ -46,7 +46,7 @@ struct State {
 
 impl Pump {
     pub fn start(source: File, destination: Option<File>, filter: SpillFilter) -> io::Result<Self> {
-        let state = State {
+        let state = Buffers {
             filter,
             backlog: Vec::new(),
             unseen: Vec::new(),
@@ -112,7 +112,7 @@ impl Pump {
 }
 
 impl Flow {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Buffers> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -146,7 +146,7 @@ impl Flow {
     }
 }
 
-impl State {
+impl Buffers {
     /// Reads once from the source into the backlog, and returns how much it got.
     fn read(&mut self, source: &File) -> usize {
         let start = self.backlog.len();

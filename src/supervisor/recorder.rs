@@ -9,13 +9,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use jiff::Timestamp;
 
-use super::sight::Sight;
+use super::guard::Guard;
+use crate::integrations::hooks;
 use crate::launch::Launch;
-use crate::pipeline::Moment;
-use crate::record::secrets::Secrets;
-use crate::record::store::Store;
-use crate::record::{ErroredState, FORMAT, Outcome, Record, disk, redact};
-use crate::{hooks, program, report};
+use crate::masking::known_values::Secrets;
+use crate::masking::patterns;
+use crate::record::{ErroredState, FORMAT, Outcome, Record};
+use crate::store::{Store, files};
+use crate::time::Moment;
+use crate::{identify, report};
 
 const SOONEST_REFRESH: Duration = Duration::from_secs(1);
 const LATEST_REFRESH: Duration = Duration::from_secs(10);
@@ -41,7 +43,7 @@ impl Recorder {
         let record = Record {
             format: FORMAT,
             id: launch.run.id.clone(),
-            command: redact::command(words),
+            command: patterns::command(words),
             directory: std::env::current_dir().ok().map(|here| here.to_string_lossy().into()),
             started_at: Some(launch.started_at),
             service: launch.service.clone(),
@@ -50,7 +52,7 @@ impl Recorder {
         };
         Self {
             record,
-            directories: [program::working_directory(&launch.args.command)].into(),
+            directories: [identify::working_directory(&launch.args.command)].into(),
             failures: Vec::new(),
             secrets: Secrets::new(words, std::env::vars_os()),
             store: launch.run.store.clone(),
@@ -63,9 +65,9 @@ impl Recorder {
         }
     }
 
-    pub fn diagnose(&mut self, sight: &mut Sight, now: Moment) {
+    pub fn diagnose(&mut self, guard: &mut Guard, now: Moment) {
         let is_current =
-            sight.trusting(|watch| watch.diagnose(&mut self.record, now, Timestamp::now())).is_some();
+            guard.trusting(|watch| watch.diagnose(&mut self.record, now, Timestamp::now())).is_some();
         self.secrets.hide(&mut self.record);
         // What was in flight at an interrupt stays true; what was in flight a while ago does not.
         if !is_current && self.record.interrupts.is_empty() {
@@ -85,12 +87,12 @@ impl Recorder {
 
     /// Saves what is in flight if that has changed, and returns its headline if so. A large graph
     /// is looked at less often, so that this stays a thousandth of a core.
-    pub fn refresh(&mut self, sight: &mut Sight, time_left: Option<Duration>, now: Moment) -> Option<String> {
+    pub fn refresh(&mut self, guard: &mut Guard, time_left: Option<Duration>, now: Moment) -> Option<String> {
         if now < self.next_refresh {
             return None;
         }
         let start = Instant::now();
-        self.diagnose(sight, now);
+        self.diagnose(guard, now);
         self.record.seconds_left = time_left.map(|left| left.as_secs());
         let is_current = self.saved.as_ref().is_some_and(|(at, saved)| {
             let foreseen = saved.seconds_left.map(|left| left.saturating_sub(now.since(*at).as_secs()));
@@ -112,7 +114,7 @@ impl Recorder {
     }
 
     pub fn write_report(&mut self) {
-        let written = self.report_file.iter().map(|path| disk::write_to(path, &self.record));
+        let written = self.report_file.iter().map(|path| files::write_to(path, &self.record));
         self.failures.extend(written.filter_map(Result::err).map(|error| format!("{error:#}")));
     }
 
@@ -146,7 +148,7 @@ impl Recorder {
         self.store.forget(&self.record.id);
     }
 
-    pub fn find_errored_state(&mut self, sight: &mut Sight) {
+    pub fn find_errored_state(&mut self, guard: &mut Guard) {
         // File times are coarser than the clock.
         let started = self
             .record
@@ -158,7 +160,7 @@ impl Recorder {
             if !is_known
                 && fs::metadata(&file).and_then(|found| found.modified()).is_ok_and(|at| Some(at) >= started)
             {
-                let command = sight.with(|watch| watch.state_push_command(&directory.to_string_lossy()));
+                let command = guard.with(|watch| watch.state_push_command(&directory.to_string_lossy()));
                 let command = command.unwrap_or_else(|| "terraform state push errored.tfstate".into());
                 self.record.errored_state.push(ErroredState { file: file.to_string_lossy().into(), command });
             }

@@ -6,12 +6,11 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::links::{ClientId, Event, OWNER};
-use super::{CommandState, Owner, Supervisor};
-use crate::pipeline::Moment;
+use super::{CommandState, Launcher, Supervisor};
 use crate::protocol::{CommandStatus, Key, Reply, Request};
 use crate::record::Reason;
-use crate::report::spoken;
-use crate::settings::Limit;
+use crate::text::spoken;
+use crate::time::{Limit, Moment};
 
 impl Supervisor {
     pub(super) fn on_event(&mut self, event: Event, now: Moment) {
@@ -42,10 +41,10 @@ impl Supervisor {
         if client != OWNER {
             return;
         }
-        match std::mem::replace(&mut self.owner, Owner::Detached) {
-            Owner::Detached => return,
-            Owner::AtTerminal(mut terminal) => terminal.restore_abandoned(),
-            Owner::Present => {}
+        match std::mem::replace(&mut self.owner, Launcher::Detached) {
+            Launcher::Detached => return,
+            Launcher::AtTerminal(mut terminal) => terminal.restore_abandoned(),
+            Launcher::Present => {}
         }
         self.request_stop(Reason::Killed, now);
     }
@@ -82,7 +81,7 @@ impl Supervisor {
                 }
             }
             Request::Resize { rows, columns }
-                if client == OWNER || !matches!(self.owner, Owner::AtTerminal(_)) =>
+                if client == OWNER || !matches!(self.owner, Launcher::AtTerminal(_)) =>
             {
                 self.keyboard.iter().for_each(|keyboard| keyboard.resize(rows, columns));
             }
@@ -126,10 +125,11 @@ impl Supervisor {
     }
 
     fn on_terminal_lost(&mut self, hangup: bool, now: Moment) {
-        let was_detached = matches!(std::mem::replace(&mut self.owner, Owner::Detached), Owner::Detached);
+        let was_detached =
+            matches!(std::mem::replace(&mut self.owner, Launcher::Detached), Launcher::Detached);
         self.resume();
         self.read(now);
-        if hangup && self.sight.trusting(|watch| watch.has_begun_changes()) == Some(false) {
+        if hangup && self.guard.trusting(|watch| watch.has_begun_changes()) == Some(false) {
             self.request_stop(Reason::Hangup, now);
         } else if !was_detached && self.stopping.is_none() {
             self.say(&format!(
@@ -143,7 +143,7 @@ impl Supervisor {
         if self.stopping.is_some() {
             return Err("the run has already been interrupted".into());
         }
-        self.sight.with(|watch| watch.extend(by.map_or(Limit::Never, Limit::After), now));
+        self.guard.with(|watch| watch.extend(by.map_or(Limit::Never, Limit::After), now));
         self.pace.timeout = match (self.pace.timeout, by) {
             (Limit::After(timeout), Some(by)) => Limit::After(timeout.saturating_add(by)),
             _ => Limit::Never,

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::stop::{Plan, Step, Stop};
-use super::{Owner, Supervisor};
-use crate::pipeline::Moment;
+use super::stop::Stop;
+use super::{Launcher, Supervisor};
 use crate::record::Reason;
+use crate::stop::plan::{Plan, StopAction};
+use crate::time::Moment;
 
 /// Whoever signalled tfwatch may have signalled Terraform too. This is the time that Terraform gets
 /// to show it, and the longer time when one has, or every process of the run seems to have been signalled.
@@ -42,7 +43,7 @@ impl Supervisor {
             self.resume();
         }
         let stopping = self.stopping.get_or_insert_with(|| {
-            let key = if matches!(self.owner, Owner::AtTerminal(_)) { "Ctrl-\\ or " } else { "" };
+            let key = if matches!(self.owner, Launcher::AtTerminal(_)) { "Ctrl-\\ or " } else { "" };
             let hint = format!("{key}`tfwatch stop {} --force`", self.recorder.record.id);
             let plan = Plan::new(self.settings.grace, self.settings.force_after, hint, now);
             Stopping { stop: Stop::new(reason, plan), requested_at: now, is_recorded: false }
@@ -100,13 +101,13 @@ impl Supervisor {
             self.console.relay(held_back, &self.links);
         }
         stop.note_readers(&self.tree, now);
-        stop.survey(&self.tree, self.command, &self.traces, &mut self.sight, &mut self.ledger);
+        stop.survey(&self.tree, self.command, &self.traces, &mut self.guard, &mut self.ledger);
 
         if !stopping.is_recorded {
             let hold = match stop.reason {
                 // An interrupt's own save would only queue behind that one.
-                _ if stop.echoes.may_be_coming && !stop.plan.is_forced() => WAIT_FOR_SAVE,
-                _ if stop.echoes.in_output => WAIT_FOR_BROADCAST,
+                _ if stop.outside_interrupts.may_be_coming && !stop.plan.is_forced() => WAIT_FOR_SAVE,
+                _ if stop.outside_interrupts.in_output => WAIT_FOR_BROADCAST,
                 Reason::Stall | Reason::Timeout | Reason::Stop => Duration::ZERO,
                 _ if self.signalled_at.is_some_and(|at| now.since(at) < 2 * WAIT_FOR_BROADCAST) => {
                     WAIT_FOR_BROADCAST
@@ -114,23 +115,23 @@ impl Supervisor {
                 _ => WAIT_FOR_ECHO,
             };
             if now.since(stopping.requested_at) < hold
-                && stop.targets.iter().any(|it| it.exposure.is_some() && !it.is_interrupted)
+                && stop.targets.iter().any(|it| it.kill_risk.is_some() && !it.is_interrupted)
             {
                 return false;
             }
             stopping.is_recorded = true;
-            self.sight.with(|watch| watch.interrupted(now));
-            self.recorder.diagnose(&mut self.sight, now);
+            self.guard.with(|watch| watch.interrupted(now));
+            self.recorder.diagnose(&mut self.guard, now);
             let is_stall = matches!(stop.reason, Reason::Stall | Reason::Timeout);
             let hook: &[String] = if is_stall { &self.settings.hooks.on_stall } else { &[] };
             self.recorder.save_before_interrupt(super::ending::outcome(stop.reason), hook);
         }
 
-        let has_changed = self.sight.trusting(|watch| watch.has_begun_changes()) != Some(false);
+        let has_changed = self.guard.trusting(|watch| watch.has_begun_changes()) != Some(false);
         for step in stop.plan.next(&stop.targets, has_changed, now) {
             match &step {
-                Step::Say(text) => self.say(text),
-                Step::Note(text) => {
+                StopAction::Say(text) => self.say(text),
+                StopAction::Note(text) => {
                     self.say(text);
                     self.recorder.note(text);
                 }

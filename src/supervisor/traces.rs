@@ -5,16 +5,17 @@ use std::io::{self, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use super::capped::Cap;
-use super::sight::Sight;
-use crate::linux::Identity;
-use crate::logging::copy::{Destinations, LogCopy};
-use crate::pipeline::{Moment, Origin, TraceId};
-use crate::run_directory::{RunDirectory, TraceNote, read_json};
+use super::guard::Guard;
+use crate::process::{Identity, TraceId};
+use crate::state::Origin;
+use crate::store::run_directory::{RunDirectory, TraceNote, read_json};
+use crate::store::size_cap::Cap;
+use crate::tf_log::copy::{Destinations, LogCopy};
+use crate::time::Moment;
 
 const KEPT_END: u64 = 200_000_000;
 
-struct Tail {
+struct TraceFile {
     id: Option<TraceId>,
     path: PathBuf,
     file: File,
@@ -29,7 +30,7 @@ struct Tail {
 
 pub struct Traces {
     directory: RunDirectory,
-    tails: Vec<Tail>,
+    tails: Vec<TraceFile>,
     /// Every trace there has been, deleted or not.
     paths: Vec<PathBuf>,
     /// Where the shimmed Terraforms worked.
@@ -48,14 +49,14 @@ impl Traces {
     }
 
     /// Reads every trace to its present end, and tells whether any had grown.
-    pub fn read(&mut self, sight: &mut Sight, now: Moment) -> bool {
+    pub fn read(&mut self, guard: &mut Guard, now: Moment) -> bool {
         let mut found = self.directory.traces().unwrap_or_default();
         found.retain(|path| !self.paths.contains(path));
         found.sort_by_key(|path| *path != self.directory.shared_trace());
         for path in found {
             self.paths.push(path.clone());
-            if let Err(error) = self.follow(path, sight) {
-                sight.lose(&format!("a trace cannot be read ({error})"));
+            if let Err(error) = self.follow(path, guard) {
+                guard.lose(&format!("a trace cannot be read ({error})"));
             }
         }
         let mut has_grown = false;
@@ -68,7 +69,7 @@ impl Traces {
             {
                 tail.read_to += count as u64;
                 has_grown = true;
-                sight.with(|watch| {
+                guard.with(|watch| {
                     #[cfg(debug_assertions)]
                     assert!(std::env::var_os("TFWATCH_TEST_PARSER_PANIC").is_none());
                     tail.id.map(|id| watch.read_trace(id, &self.buffer[..count], now))
@@ -80,13 +81,13 @@ impl Traces {
             }
         }
         if is_lost {
-            sight.lose("its trace was deleted");
+            guard.lose("its trace was deleted");
             self.plug();
         }
         has_grown
     }
 
-    fn follow(&mut self, path: PathBuf, sight: &mut Sight) -> io::Result<()> {
+    fn follow(&mut self, path: PathBuf, guard: &mut Guard) -> io::Result<()> {
         let note = if path == self.directory.shared_trace() {
             TraceNote { user_log: self.user_logs.at_launch(), ..TraceNote::default() }
         } else {
@@ -105,9 +106,9 @@ impl Traces {
             None => None,
         };
         self.directories.extend(note.directory.iter().map(PathBuf::from));
-        let id = sight.with(|watch| watch.add_trace(Origin { directory: note.directory, unit: note.unit }));
+        let id = guard.with(|watch| watch.add_trace(Origin { directory: note.directory, unit: note.unit }));
         let file_id = (metadata.dev(), metadata.ino());
-        self.tails.push(Tail {
+        self.tails.push(TraceFile {
             id,
             path,
             file,

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::links::OWNER;
-use super::{CommandState, Owner, Supervisor};
-use crate::pipeline::{Attention, Moment, Sample, TerraformSample};
+use super::{CommandState, Launcher, Supervisor};
+use crate::live::Attention;
 use crate::protocol::Reply;
 use crate::record::Reason;
-use crate::report::spoken;
-use crate::settings::{Limit, Settings};
+use crate::settings::Settings;
+use crate::text::spoken;
+use crate::time::{Limit, Moment};
 
 /// When things are next due.
 pub struct Pace {
@@ -46,7 +47,7 @@ impl Supervisor {
             Some(stopping) if stopping.is_fresh(now) => 15,
             _ if self.links.has_attached() => 15,
             // In a pipeline the client must hear quickly that the command reads, or a secret is echoed.
-            _ if matches!(&self.owner, Owner::AtTerminal(terminal) if !terminal.is_ours_alone) => 25,
+            _ if matches!(&self.owner, Launcher::AtTerminal(terminal) if !terminal.is_ours_alone) => 25,
             Some(_) => 50,
             None if now.since(self.pace.trace_grew_at) < Duration::from_secs(1) => 100,
             None => 200,
@@ -78,14 +79,14 @@ impl Supervisor {
         if is_due || now.since(self.pace.sampled_at) >= self.pace.sample_every {
             self.sample(now);
         }
-        let verdict = self.sight.trusting(|watch| watch.tick(attention, now)).unwrap_or_default();
+        let verdict = self.guard.trusting(|watch| watch.tick(attention, now)).unwrap_or_default();
         let until_timeout = if let Limit::After(timeout) = self.pace.timeout {
             Some(timeout.saturating_sub(now.0))
         } else {
             None
         };
         self.pace.time_left = [verdict.time_left, until_timeout].into_iter().flatten().min();
-        if let Some(headline) = self.recorder.refresh(&mut self.sight, self.pace.time_left, now)
+        if let Some(headline) = self.recorder.refresh(&mut self.guard, self.pace.time_left, now)
             && self.recorder.record.service.is_some()
         {
             self.links.send(OWNER, Reply::Status(headline));
@@ -111,7 +112,7 @@ impl Supervisor {
     fn on_stall(&mut self, stall: &str, now: Moment) {
         // A trace that cannot grow looks just like a hang.
         if !self.directory.has_room() {
-            return self.sight.lose("the disk that holds its trace is full");
+            return self.guard.lose("the disk that holds its trace is full");
         }
         self.say(stall);
         if self.settings.warn_only {
@@ -123,14 +124,14 @@ impl Supervisor {
 
     fn run_hook_now(&mut self, argv: Vec<String>, now: Moment) {
         if !argv.is_empty() {
-            self.recorder.diagnose(&mut self.sight, now);
+            self.recorder.diagnose(&mut self.guard, now);
             self.recorder.run_hook(&argv);
         }
     }
 
     fn was_interrupted_from_elsewhere(&mut self) -> bool {
         let traces = &self.traces;
-        let seen = self.sight.with(|watch| {
+        let seen = self.guard.with(|watch| {
             watch.interrupt_in_output() || traces.ids().any(|id| watch.interrupts_in_trace(id) > 0)
         });
         seen == Some(true)
@@ -146,7 +147,7 @@ impl Supervisor {
             Attention::Held
         } else if !is_read {
             Attention::NotNeeded
-        } else if matches!(self.owner, Owner::AtTerminal(_)) || self.links.has_attached() {
+        } else if matches!(self.owner, Launcher::AtTerminal(_)) || self.links.has_attached() {
             Attention::Prompt
         } else {
             Attention::DetachedPrompt
@@ -159,27 +160,23 @@ impl Supervisor {
         match self.scanner.scan() {
             Ok(tree) => self.tree = tree,
             Err(error) => {
-                self.sight.lose(&format!("its processes cannot be listed ({error})"));
+                self.guard.lose(&format!("its processes cannot be listed ({error})"));
                 return false;
             }
         }
         // After the scan, so that every Terraform found has its trace known and read.
         self.read(now);
-        let terraform = |member: &crate::linux::Member| TerraformSample {
-            trace: self.traces.held_by(member.id),
-            process: member.process.clone(),
-            descendants: self.tree.descendants(member.id).map(|it| it.process.clone()).collect(),
-        };
-        let others = self.tree.others().map(|it| it.process.clone()).collect();
-        let sample = Sample { terraforms: self.tree.terraforms().map(terraform).collect(), others };
-        let held: Vec<_> = sample.terraforms.iter().filter_map(|it| it.trace).collect();
-        self.sight.with(|watch| watch.observe(sample, now));
+        for terraform in self.tree.members.iter_mut().filter(|it| it.is_terraform()) {
+            terraform.trace = self.traces.held_by(terraform.id);
+        }
+        let held: Vec<_> = self.tree.terraforms().filter_map(|it| it.trace).collect();
+        self.guard.with(|watch| watch.observe(&self.tree, now));
         self.recorder.directories.extend(self.tree.terraforms().filter_map(|it| it.id.directory()));
         if self.ledger.reason().is_none() {
             self.traces.retire(&held);
         }
         if !held.is_empty() && self.directory.is_nearly_full() && !self.directory.has_room() {
-            self.sight.lose("the disk that holds its trace is full");
+            self.guard.lose("the disk that holds its trace is full");
         }
         true
     }

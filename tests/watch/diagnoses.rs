@@ -1,12 +1,13 @@
 //! What a record says was running, why, and what to type next.
 
-use tfwatch::pipeline::{Attention, Role};
-use tfwatch::record::Action;
+use tfwatch::live::Attention;
+use tfwatch::process::Role;
+use tfwatch::record::{Action, Advice, ProcessState};
 
 use crate::scene::{SHARED, Scene, TERRAFORM, process, settings};
 
-fn commands(steps: &[String]) -> Vec<&str> {
-    steps.iter().filter_map(|step| Some(step.split_once('\n')?.1)).collect()
+fn commands(steps: &[Advice]) -> Vec<&str> {
+    steps.iter().filter_map(|step| step.command.as_deref()).collect()
 }
 
 #[test]
@@ -46,7 +47,7 @@ fn each_command_is_tied_to_its_own_vertex() {
         200,
         "/bin/sh -c other",
     );
-    scene.sample.terraforms[0].descendants.push(process(202, 200, "/bin/sleep 9", Role::Other));
+    scene.processes.members.push(process(202, 200, "/bin/sleep 9", Role::Other));
     let record = scene.print("a.two (local-exec): waiting\n").idle(2).record();
     let programs: Vec<_> = record.blockers.iter().map(|blocker| blocker.process.clone().unwrap()).collect();
     assert_eq!((&*programs[0].name, programs[0].pid), ("helm", Some(201)));
@@ -61,10 +62,10 @@ fn a_stopped_provider_is_named_even_in_a_sleep() {
         .create("time_sleep.t")
         .spawn(300, "terraform-provider-time_v0.14.0", Role::Provider)
         .process(300)
-        .state = 'T';
+        .state = ProcessState::Stopped;
     assert_eq!(scene.idle(200).stalled_at(), Some(180));
     let process = scene.record().blockers[0].process.clone().unwrap();
-    assert_eq!((process.pid, process.state.as_deref()), (Some(300), Some("stopped")));
+    assert_eq!((process.pid, process.state), (Some(300), Some(ProcessState::Stopped)));
 }
 
 #[test]
@@ -73,7 +74,11 @@ fn the_lock_is_learnt_after_the_interrupt() {
     scene.log("[DEBUG] LOCK https://me:hunter2@b/s?token=hunter2").idle(60).interrupt();
     scene.print("│ Error: Error acquiring the state lock\n│ Lock Info:\n│   ID:        7d1c\n│   Who:       ci@7\n│   Created:   2027-01-01 22:01:30.123 +0000 UTC\n");
     let blocker = scene.record().blockers.remove(0);
-    assert!(blocker.next_steps[0].starts_with("ci@7 has held the lock for 2h"), "{:?}", blocker.next_steps);
+    assert!(
+        blocker.next_steps[0].sentence.starts_with("ci@7 has held the lock for 2h"),
+        "{:?}",
+        blocker.next_steps
+    );
     assert_eq!(
         commands(&blocker.next_steps),
         [
@@ -115,10 +120,10 @@ fn a_cut_change_gets_the_line_for_what_became_of_it() {
 fn terraforms_that_share_a_trace_keep_each_others_work() {
     let mut scene = Scene::new("terraform apply");
     scene.create("a.b").launch(101, 1, "terraform apply").refresh("a.b").finish("a.b").idle(1);
-    scene.sample.terraforms.pop();
+    scene.processes.members.pop();
     assert_eq!(scene.idle(200).stalled_at(), Some(182));
     assert_eq!(scene.record().blockers[0].action, Some(Action::Create));
-    scene.sample.terraforms.clear();
+    scene.processes.members.clear();
     assert_eq!(scene.idle(3).blockers(), ["- LocalCommand"]);
 }
 

@@ -1,7 +1,7 @@
 //! The pure pipeline of a live run, with invented times.
 
 mod diagnoses;
-mod exposures;
+mod kill_risk;
 mod properties;
 mod scene;
 mod stalls;

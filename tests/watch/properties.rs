@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use tfwatch::pipeline::{Framer, Replay, Stream, Unreadable};
+use tfwatch::live::Stream;
+use tfwatch::parse::prefix::LineReader;
 use tfwatch::record::Record;
+use tfwatch::saved::{Replay, Unreadable};
 
 use crate::scene::{SHARED, Scene};
 
@@ -21,7 +23,7 @@ static LOGS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 /// What both pipelines make of a log that arrives in pieces of these sizes.
 fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Record) {
     let (mut framer, mut replay, mut scene) =
-        (Framer::default(), Replay::default(), Scene::new("terraform apply"));
+        (LineReader::default(), Replay::default(), Scene::new("terraform apply"));
     let mut explain = |piece: &[u8]| replay.read(&framer.frame(piece, &mut Vec::new()).unwrap()).unwrap();
     let (whole, now) = (log, scene.now());
     for &size in sizes.iter().cycle() {

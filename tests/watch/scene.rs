@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tfwatch::pipeline::{
-    Attention, Moment, Origin, Process, Role, Sample, Stream, TerraformSample, TraceId, Watch,
-};
+use tfwatch::live::{Attention, LiveRun, Stream};
+use tfwatch::process::{Identity, Process, ProcessTree, Role, TraceId};
 use tfwatch::record::Record;
-use tfwatch::settings::{Limit, Settings};
+use tfwatch::settings::Settings;
+use tfwatch::state::Origin;
+use tfwatch::time::{Limit, Moment};
 
 pub const SHARED: TraceId = TraceId(0);
 pub const TERRAFORM: i32 = 100;
@@ -28,18 +29,18 @@ pub fn settings() -> Settings {
 
 pub fn process(pid: i32, parent: i32, line: &str, role: Role) -> Process {
     Process {
-        pid,
+        id: Identity { pid, started: 0 },
         parent,
         argv: line.split(' ').map(str::to_owned).collect(),
         role,
-        state: 'S',
+
         ..Process::default()
     }
 }
 
 pub struct Scene {
-    pub watch: Watch,
-    pub sample: Sample,
+    pub watch: LiveRun,
+    pub processes: ProcessTree,
     pub attention: Attention,
     /// The trace that `log` writes to.
     pub trace: TraceId,
@@ -52,10 +53,10 @@ impl Scene {
     /// A command that has not started a Terraform.
     pub fn script(settings: Settings, command: &str) -> Self {
         let words: Vec<_> = command.split(' ').map(str::to_owned).collect();
-        let mut watch = Watch::new(settings, &words, "RUN");
+        let mut watch = LiveRun::new(settings, &words, "RUN");
         let trace = watch.add_trace(Origin::default());
-        let (sample, attention) = Default::default();
-        Self { watch, sample, attention, trace, second: 0, notices: Vec::new(), stalls: Vec::new() }
+        let (processes, attention) = Default::default();
+        Self { watch, processes, attention, trace, second: 0, notices: Vec::new(), stalls: Vec::new() }
     }
 
     pub fn new(command: &str) -> Self {
@@ -80,11 +81,7 @@ impl Scene {
             "[TRACE] Stdout is not a terminal\n[INFO]  CLI command args: {}",
             list(&arguments)
         ));
-        self.sample.terraforms.push(TerraformSample {
-            trace: Some(self.trace),
-            process,
-            descendants: Vec::new(),
-        });
+        self.processes.members.push(Process { trace: Some(self.trace), ..process });
         self
     }
 
@@ -148,18 +145,13 @@ impl Scene {
 
     /// A child of the newest Terraform.
     pub fn spawn(&mut self, pid: i32, command: &str, role: Role) -> &mut Self {
-        let terraform = self.sample.terraforms.last_mut().unwrap();
-        terraform.descendants.push(process(pid, terraform.process.pid, command, role));
+        let parent = self.processes.terraforms().last().unwrap().id.pid;
+        self.processes.members.push(process(pid, parent, command, role));
         self
     }
 
     pub fn process(&mut self, pid: i32) -> &mut Process {
-        let below = self
-            .sample
-            .terraforms
-            .iter_mut()
-            .flat_map(|it| it.descendants.iter_mut().chain([&mut it.process]));
-        below.chain(&mut self.sample.others).find(|process| process.pid == pid).unwrap()
+        self.processes.members.iter_mut().find(|process| process.id.pid == pid).unwrap()
     }
 
     /// Plays this many seconds, doing `each` at the start of each.
@@ -167,7 +159,7 @@ impl Scene {
         for _ in 0..count {
             self.second += 1;
             each(self);
-            self.watch.observe(self.sample.clone(), self.now());
+            self.watch.observe(&self.processes, self.now());
             let verdict = self.watch.tick(self.attention, self.now());
             self.notices.extend(verdict.notices.into_iter().map(|notice| (self.second, notice)));
             self.stalls.extend(verdict.stalled.map(|line| (self.second, line)));

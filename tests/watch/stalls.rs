@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use tfwatch::pipeline::{Attention, Role};
-use tfwatch::settings::{Limit, Settings};
+use tfwatch::live::Attention;
+use tfwatch::process::Role;
+use tfwatch::settings::Settings;
+use tfwatch::time::Limit;
 
 use crate::scene::{Scene, TERRAFORM, process, seconds, settings};
 
@@ -260,7 +262,7 @@ fn outside_terraform_any_activity_is_life() {
         [(|s| s, Some(181)), (|s| s.print("."), None), (|s| spend(s, 1, 0, 0, 10), None)];
     for (each, stalls_at) in cases {
         let mut scene = Scene::script(settings(), "./deploy");
-        scene.sample.others.push(process(1, 0, "docker run", Role::Other));
+        scene.processes.members.push(process(1, 0, "docker run", Role::Other));
         assert_eq!(scene.play(400, |scene| _ = each(scene)).stalled_at(), stalls_at);
         assert_eq!(scene.blockers(), ["- LocalCommand"]);
     }
@@ -272,7 +274,7 @@ fn a_hook_and_a_unit_do_not_cost_each_other() {
         [(|s| s, Some(181)), (|s| s.create("a.c").finish("a.c"), None), (|s| spend(s, 50, 0, 0, 10), None)];
     for (each, stalls_at) in cases {
         let mut scene = Scene::script(settings(), "terragrunt run --all apply");
-        scene.sample.others =
+        scene.processes.members =
             vec![process(1, 0, "terragrunt", Role::Terragrunt), process(50, 1, "hook", Role::Other)];
         scene.unit(TERRAFORM, "/work/db").create("a.b");
         assert_eq!(scene.play(400, |scene| _ = each(scene)).stalled_at(), stalls_at);
@@ -283,17 +285,17 @@ fn a_hook_and_a_unit_do_not_cost_each_other() {
 fn what_cannot_be_seen_is_said_once_and_never_stalls() {
     let cases: [Act; 3] = [
         |s| {
-            s.launch(TERRAFORM, 1, "terraform apply").sample.terraforms[0].trace = None;
+            s.launch(TERRAFORM, 1, "terraform apply").process(TERRAFORM).trace = None;
             s
         },
         |s| {
             s.launch(TERRAFORM, 1, "terraform version").idle(1);
-            let held = s.sample.terraforms.pop().unwrap();
-            s.idle(3).sample.terraforms.push(held);
+            let held = s.processes.members.pop().unwrap();
+            s.idle(3).processes.members.push(held);
             s.log("[INFO]  Terraform version: 1.15.5")
         },
         |s| {
-            (0..=tfwatch::pipeline::MAX_VERTICES)
+            (0..=tfwatch::state::MAX_VERTICES)
                 .fold(s.launch(TERRAFORM, 1, "terraform plan"), |s, index| s.start(&format!("a.b{index}")))
         },
     ];
@@ -311,7 +313,7 @@ fn what_cannot_be_seen_is_said_once_and_never_stalls() {
 #[test]
 fn an_overlong_line_is_told_and_passed_over() {
     let mut scene = Scene::new("terraform plan");
-    scene.log(&format!("[DEBUG] {}", "x".repeat(tfwatch::pipeline::MAX_LINE))).refresh("a.b").idle(60);
+    scene.log(&format!("[DEBUG] {}", "x".repeat(tfwatch::parse::MAX_LINE))).refresh("a.b").idle(60);
     assert!(scene.notices[0].1.starts_with("cannot see past"));
     assert_eq!(scene.stalled_at(), Some(60));
 }

@@ -1,8 +1,6 @@
 //! Stops a run: holds its wrappers, takes the steps that the plan decides, and ends what is left.
 
-mod echoes;
-mod ledger;
-mod plan;
+mod outside_interrupts;
 mod wrappers;
 
 use std::time::Duration;
@@ -10,15 +8,15 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use rustc_hash::FxHashMap;
 
-use super::sight::Sight;
+use super::guard::Guard;
 use super::traces::Traces;
-use crate::linux::{Identity, Member, Tree};
-use crate::pipeline::{Exposure, Moment, Role, TraceId};
+use crate::process::{Identity, Process, ProcessTree, Role, TraceId};
 use crate::record::Reason;
-
-use echoes::Echoes;
-pub use ledger::Ledger;
-pub use plan::{Plan, Step, Target};
+use crate::state::KillRisk;
+use crate::stop::plan::{Plan, StopAction, Target};
+use crate::store::ledger::Ledger;
+use crate::time::Moment;
+use outside_interrupts::OutsideInterrupts;
 use wrappers::Wrappers;
 
 /// After Terraform has gone, leftovers get this long to end by themselves, then SIGTERM, then
@@ -34,7 +32,7 @@ pub struct Stop {
     pub wrappers: Wrappers,
     /// What the run waited for at the last look.
     pub targets: Vec<Target>,
-    pub echoes: Echoes,
+    pub outside_interrupts: OutsideInterrupts,
     /// Each process that has been below a Terraform, and the nearest such Terraform.
     started_by: FxHashMap<Identity, Identity>,
     /// Processes that read another's output, and when they last had a writer.
@@ -45,14 +43,14 @@ pub struct Stop {
 
 impl Stop {
     pub fn new(reason: Reason, plan: Plan) -> Self {
-        let (echoes, started_by, fed_at) = <_>::default();
+        let (outside_interrupts, started_by, fed_at) = <_>::default();
         let (targets, terminated) = <_>::default();
         Self {
             reason,
             plan,
             wrappers: Wrappers::default(),
             targets,
-            echoes,
+            outside_interrupts,
             started_by,
             fed_at,
             sweeping_since: None,
@@ -61,7 +59,7 @@ impl Stop {
     }
 
     /// Notes who reads another's output now, so that it is let finish when its writer has gone.
-    pub fn note_readers(&mut self, tree: &Tree, now: Moment) {
+    pub fn note_readers(&mut self, tree: &ProcessTree, now: Moment) {
         self.fed_at
             .extend(tree.others().filter(|it| wrappers::is_downstream(it, tree)).map(|it| (it.id, now)));
         self.fed_at
@@ -71,32 +69,33 @@ impl Stop {
     /// Finds what the run waits for, counting first any interrupt that came from elsewhere.
     pub fn survey(
         &mut self,
-        tree: &Tree,
+        tree: &ProcessTree,
         command: Identity,
         traces: &Traces,
-        sight: &mut Sight,
+        guard: &mut Guard,
         ledger: &mut Ledger,
     ) {
         let terraforms: Vec<_> = tree.terraforms().map(|it| (it, traces.held_by(it.id))).collect();
-        self.echoes.count(&terraforms, sight, ledger);
+        self.outside_interrupts.count(&terraforms, guard, ledger);
         for (terraform, _) in &terraforms {
             self.started_by.extend(tree.descendants(terraform.id).map(|it| (it.id, terraform.id)));
         }
-        let bereft: Vec<_> = tree.others().filter_map(|it| self.started_by.get(&it.id)).copied().collect();
-        let target = |member: &Member, exposure| Target {
+        let with_orphans: Vec<_> =
+            tree.others().filter_map(|it| self.started_by.get(&it.id)).copied().collect();
+        let target = |member: &Process, kill_risk| Target {
             id: member.id,
-            name: format!("{} (pid {})", member.process.name(), member.id.pid),
-            exposure,
+            name: format!("{} (pid {})", member.name(), member.id.pid),
+            kill_risk,
             is_interrupted: ledger.has(member.id),
-            has_nested: tree.descendants(member.id).any(Member::is_terraform),
-            has_orphans: bereft.contains(&member.id),
+            has_nested: tree.descendants(member.id).any(Process::is_terraform),
+            has_orphans: with_orphans.contains(&member.id),
         };
         self.targets = if terraforms.is_empty() {
             self.wrappers.freeze_needed();
-            let is_step = |it: &&Member| {
+            let is_step = |it: &&Process| {
                 let is_leaf = || !tree.descendants(it.id).any(|child| child.id.may_be_signalled());
                 let is_work = || {
-                    !it.is_outer_terraform
+                    it.role != Role::OuterTerraform
                         && !self.wrappers.includes(it.id)
                         && !self.fed_at.contains_key(&it.id)
                 };
@@ -106,42 +105,42 @@ impl Stop {
             let script = tree.members.iter().filter(|it| it.id == command).chain(tree.descendants(command));
             script.filter(is_step).map(|step| target(step, None)).collect()
         } else {
-            let mut exposure =
-                |trace: Option<TraceId>| sight.trusting(|watch| Some(watch.exposure(trace?))).flatten();
+            let mut kill_risk =
+                |trace: Option<TraceId>| guard.trusting(|watch| Some(watch.kill_risk(trace?))).flatten();
             terraforms
                 .iter()
-                .map(|(it, trace)| target(it, Some(exposure(*trace).unwrap_or(Exposure::Unsure))))
+                .map(|(it, trace)| target(it, Some(kill_risk(*trace).unwrap_or(KillRisk::Unsure))))
                 .collect()
         };
     }
 
     /// Takes a step that acts on processes.
-    pub fn take(&mut self, step: &Step, tree: &Tree, ledger: &mut Ledger) {
+    pub fn take(&mut self, step: &StopAction, tree: &ProcessTree, ledger: &mut Ledger) {
         match *step {
-            Step::Interrupt(id) => {
+            StopAction::Interrupt(id) => {
                 let reason = if self.reason == Reason::External { Reason::Stop } else { self.reason };
                 ledger.interrupt(id, reason);
-                self.echoes.expect(id);
+                self.outside_interrupts.expect(id);
             }
-            Step::EndProviders(id) => {
-                let providers = tree.descendants(id).filter(|it| it.process.role == Role::Provider);
+            StopAction::EndProviders(id) => {
+                let providers = tree.descendants(id).filter(|it| it.role == Role::Provider);
                 end(
                     providers
                         .flat_map(|provider| [provider].into_iter().chain(tree.descendants(provider.id))),
                     tree,
                 );
             }
-            Step::EndAllWork(id) => {
+            StopAction::EndAllWork(id) => {
                 self.end_orphans(id, tree);
                 end(tree.descendants(id), tree);
             }
-            Step::EndOrphans(id) => self.end_orphans(id, tree),
-            Step::Kill(id) => id.signal(Signal::SIGKILL),
-            Step::Say(_) | Step::Note(_) => {}
+            StopAction::EndOrphans(id) => self.end_orphans(id, tree),
+            StopAction::Kill(id) => id.signal(Signal::SIGKILL),
+            StopAction::Say(_) | StopAction::Note(_) => {}
         }
     }
 
-    fn end_orphans(&mut self, terraform: Identity, tree: &Tree) {
+    fn end_orphans(&mut self, terraform: Identity, tree: &ProcessTree) {
         let orphans = || tree.others().filter(|it| self.started_by.get(&it.id) == Some(&terraform));
         end(orphans().flat_map(|it| tree.descendants(it.id)).chain(orphans()), tree);
         // One that outlives this is not announced again.
@@ -149,7 +148,7 @@ impl Stop {
     }
 
     /// Once nothing is waited for, ends what the run left behind. Tells whether that is done.
-    pub fn sweep(&mut self, tree: &Tree, now: Moment) -> bool {
+    pub fn sweep(&mut self, tree: &ProcessTree, now: Moment) -> bool {
         if !self.targets.is_empty()
             || (self.sweeping_since.is_none() && self.fed_at.values().any(|at| *at < now))
         {
@@ -172,8 +171,8 @@ impl Stop {
 }
 
 /// Kills these processes, except any that is or runs a Terraform.
-fn end<'a>(members: impl Iterator<Item = &'a Member>, tree: &Tree) {
+fn end<'a>(members: impl Iterator<Item = &'a Process>, tree: &ProcessTree) {
     members
-        .filter(|it| !it.is_terraform() && !tree.descendants(it.id).any(Member::is_terraform))
+        .filter(|it| !it.is_terraform() && !tree.descendants(it.id).any(Process::is_terraform))
         .for_each(|it| it.id.signal(Signal::SIGKILL));
 }

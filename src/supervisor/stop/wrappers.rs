@@ -8,10 +8,11 @@ use std::io::Read;
 use nix::sys::signal::Signal;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Ledger;
-use crate::linux::{Identity, Listeners, Member, Tree};
-use crate::pipeline::Role;
+use crate::os::Listeners;
+use crate::process::{Identity, Process, ProcessTree, Role};
+use crate::record::ProcessState;
 use crate::shim::AT_THE_GATE;
+use crate::store::ledger::Ledger;
 
 /// Terraform's commands whose stdout is meant for people. That of `output` or `show` holds secrets.
 const SPOKEN_COMMANDS: [&str; 7] = ["apply", "plan", "destroy", "refresh", "init", "import", "test"];
@@ -32,7 +33,7 @@ pub struct Wrappers {
 
 impl Wrappers {
     /// Freezes the wrappers in the tree, and tells whether any was still running.
-    pub fn freeze(&mut self, tree: &Tree, ledger: &Ledger) -> bool {
+    pub fn freeze(&mut self, tree: &ProcessTree, ledger: &Ledger) -> bool {
         let above: FxHashSet<_> =
             tree.terraforms().flat_map(|it| tree.ancestors(it)).map(|it| it.id).collect();
         let others: FxHashSet<_> = tree.others().map(|it| it.id).collect();
@@ -44,14 +45,14 @@ impl Wrappers {
                 || tree.ancestors(member).chain([member]).any(|it| !it.is_terraform() && ledger.has(it.id));
             let starts_things = || {
                 // Even with no child, a shell or make is about to start something.
-                member.process.is_shell()
-                    || matches!(member.process.name(), "make" | "gmake")
+                member.is_shell()
+                    || matches!(member.name(), "make" | "gmake")
                     || tree.descendants(id).any(|it| it.id.may_be_signalled())
             };
-            let is_wrapper = match member.process.role {
-                Role::Terraform | Role::Provider => false,
+            let is_wrapper = match member.role {
+                Role::Terraform | Role::OuterTerraform | Role::Provider => false,
                 Role::Terragrunt => true,
-                Role::Other if member.is_outer_terraform || self.needed.contains(&id) => false,
+                Role::Other if self.needed.contains(&id) => false,
                 Role::Other
                     if above.contains(&id) || member.short_name.as_bytes() == AT_THE_GATE.to_bytes() =>
                 {
@@ -68,9 +69,9 @@ impl Wrappers {
                 listeners.get_or_insert_with(Listeners::read).include_one_of(id)
                     || relays_output(member, tree)
             };
-            if !self.frozen.contains(&id) && member.process.role != Role::Terragrunt && is_needed() {
+            if !self.frozen.contains(&id) && member.role != Role::Terragrunt && is_needed() {
                 self.needed.insert(id);
-            } else if self.frozen.insert(id) || member.process.state != 'T' {
+            } else if self.frozen.insert(id) || member.state != ProcessState::Stopped {
                 id.signal(Signal::SIGSTOP);
                 any_was_running = true;
             }
@@ -80,11 +81,10 @@ impl Wrappers {
     }
 
     /// A frozen reader would block its writer once the pipe is full.
-    fn tap_pipes(&mut self, tree: &Tree) {
+    fn tap_pipes(&mut self, tree: &ProcessTree) {
         let mut written = FxHashMap::default();
         for writer in tree.members.iter().filter(|it| !self.frozen.contains(&it.id)) {
             let is_spoken = writer
-                .process
                 .argv
                 .iter()
                 .skip(1)
@@ -135,15 +135,15 @@ impl Wrappers {
 }
 
 /// It reads another member's output, as `tee` does.
-pub fn is_downstream(member: &Member, tree: &Tree) -> bool {
+pub fn is_downstream(member: &Process, tree: &ProcessTree) -> bool {
     let Some(stdin) = member.id.descriptor(0).filter(|it| it.is_pipe()) else { return false };
     let outputs = tree.members.iter().flat_map(|writer| [1, 2].map(|number| writer.id.descriptor(number)));
     outputs.flatten().any(|output| output.file_id() == stdin.file_id())
 }
 
 /// Its child writes to it through a socket or a terminal of its own, which cannot be tapped.
-fn relays_output(member: &Member, tree: &Tree) -> bool {
+fn relays_output(member: &Process, tree: &ProcessTree) -> bool {
     let own = member.id.descriptor(1).map(|it| it.file_id());
-    let children = tree.members.iter().filter(|it| it.process.parent == member.id.pid);
+    let children = tree.members.iter().filter(|it| it.parent == member.id.pid);
     children.filter_map(|child| child.id.descriptor(1)).any(|it| it.is_relayed() && Some(it.file_id()) != own)
 }

@@ -1,0 +1,237 @@
+//! Chooses, among the calls that could be a piece of work's, the one that says most about why it has
+//! not finished, and puts it in words.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::CallStatus;
+use super::call::{Call, Failures, MOMENT};
+use super::caller::{Caller, CallerKind};
+use super::dialect::ssh;
+use super::exchange::Exchange;
+use super::owners::{Candidate, Turn};
+use crate::record::{Api, Cause};
+use crate::time::Moment;
+
+/// A retry that has been out for this long is unanswered, whatever earlier attempts got.
+const LONG_WAIT: Duration = Duration::from_secs(120);
+const MAX_SHARED: usize = 20;
+const MAX_UNOWNED: usize = 10;
+
+/// From the least telling to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    /// A poll that may have been made by work which has since ended.
+    DoubtfulPoll,
+    /// The last request of a client that logs no responses.
+    MaybeUnanswered,
+    DoubtfulFailure,
+    Poll,
+    Unanswered,
+    Failure,
+}
+
+struct Evidence<'a> {
+    weight: Weight,
+    cause: Cause,
+    exchange: &'a Exchange,
+    call: &'a Call,
+    failures: Option<&'a Failures>,
+}
+
+impl Caller {
+    pub fn status(&self, turn: Turn, now: Moment) -> CallStatus {
+        let Some(work) = self.owners.running.get(&turn) else { return CallStatus::default() };
+        let exchanges = self.exchanges.iter().filter(|(key, exchange)| {
+            let is_shared = || self.owners.among(&exchange.candidates).nth(1).is_some();
+            exchange.candidates.contains(&turn)
+                && !(self.is_occupied_elsewhere(work, **key, now) && is_shared())
+        });
+        let exchanges: Vec<_> = exchanges.map(|(_, exchange)| exchange).collect();
+        let ranked_evidence = self.ranked_evidence(&exchanges, work.answered_at, now);
+        let mut status = match ranked_evidence.first() {
+            Some(evidence) => self.describe(evidence, Some(turn), now),
+            None => self.without_calls(work, now),
+        };
+        if self.kind == CallerKind::Ssh {
+            status = over_ssh(status, &exchanges);
+        } else if status.api.as_ref().is_some_and(|api| !api.shared_with.is_empty()) {
+            // The call may be a sibling's, so this work may be behind another one.
+            let other = ranked_evidence
+                .iter()
+                .find(|other| other.weight >= Weight::Poll && Some(other.cause) != status.cause);
+            status.detail.extend(other.map(|other| format!(", or {}", other.detail())));
+        } else if let (Some(Cause::ApiPolling), Some(state)) = (status.cause, &work.awaits) {
+            status.detail += &format!(", waiting for state {state}");
+        }
+        CallStatus { alive_at: self.alive_at(turn, now), ..status }
+    }
+
+    pub fn unowned(&self, now: Moment) -> Vec<CallStatus> {
+        let exchanges: Vec<_> =
+            self.exchanges.values().filter(|exchange| exchange.candidates.is_empty()).collect();
+        let latest = self.exchanges.values().map(|exchange| exchange.last_entry_at).max();
+        let mut statuses: Vec<CallStatus> = Vec::new();
+        for evidence in self.ranked_evidence(&exchanges, None, now) {
+            let is_last_word =
+                self.kind == CallerKind::Provider && Some(evidence.exchange.last_entry_at) == latest;
+            let matters = evidence.weight > Weight::MaybeUnanswered || is_last_word;
+            let mut status = self.describe(&evidence, None, now);
+            if self.kind == CallerKind::Ssh {
+                status = over_ssh(status, &exchanges);
+            }
+            if matters && statuses.len() < MAX_UNOWNED && !statuses.contains(&status) {
+                statuses.push(status);
+            }
+        }
+        statuses
+    }
+
+    /// The most telling first. `answered_at` is when their owner is known to have got further.
+    fn ranked_evidence<'a>(
+        &self,
+        exchanges: &[&'a Exchange],
+        answered_at: Option<Moment>,
+        now: Moment,
+    ) -> Vec<Evidence<'a>> {
+        let mut ranked_evidence = Vec::new();
+        for &exchange in exchanges {
+            let is_doubtful = exchange.may_be_late
+                || self.owners.among(&exchange.candidates).count() < exchange.candidates.len();
+            let answers =
+                exchange.calls.iter().filter(|call| call.answers.count > 0).map(|call| call.answers.last);
+            let answered_at = answered_at.max(answers.max());
+            let judged =
+                exchange.calls.iter().rev().filter_map(|call| judge(exchange, call, answered_at, now));
+            ranked_evidence.extend(judged.map(|evidence| match evidence.weight {
+                Weight::Failure if is_doubtful => Evidence { weight: Weight::DoubtfulFailure, ..evidence },
+                Weight::Poll if is_doubtful => Evidence { weight: Weight::DoubtfulPoll, ..evidence },
+                _ => evidence,
+            }));
+        }
+        ranked_evidence.sort_by_key(|evidence| {
+            (Reverse((evidence.weight, evidence.exchange.last_entry_at)), &evidence.call.api.operation)
+        });
+        ranked_evidence
+    }
+
+    fn describe(&self, evidence: &Evidence<'_>, turn: Option<Turn>, now: Moment) -> CallStatus {
+        let is_free = |work: &Candidate| {
+            let own = work.exchange.and_then(|key| self.exchanges.get(&key));
+            own.is_none_or(|own| std::ptr::eq(own, evidence.exchange) || !own.occupies_owner(now))
+        };
+        let others = self.owners.among(&evidence.exchange.candidates);
+        let others = others.filter(|(other, work)| Some(*other) != turn && is_free(work));
+        let mut shared_with: Vec<_> = others.map(|(_, work)| work.vertex.clone()).collect();
+        shared_with.sort();
+        shared_with.truncate(MAX_SHARED);
+        let only_account = if let [account] = &self.accounts[..] { Some(account.clone()) } else { None };
+        let known = evidence.call.api.clone();
+        let api = Api {
+            status: evidence.status(),
+            code: evidence.failures.and_then(|failures| failures.error.code.clone()),
+            attempts: evidence.attempts(),
+            account: known.account.clone().or(only_account),
+            provider: (self.kind == CallerKind::Provider).then(|| self.name.clone()),
+            shared_with,
+            ..known
+        };
+        CallStatus { alive_at: None, cause: Some(evidence.cause), api: Some(api), detail: evidence.detail() }
+    }
+
+    fn without_calls(&self, work: &Candidate, now: Moment) -> CallStatus {
+        if self.waiter.count > 1 && self.waiter.last >= work.began_at && self.waiter.goes_on(now) {
+            let detail = "the provider's waiter is polling".into();
+            return CallStatus { cause: Some(Cause::ApiPolling), detail, ..CallStatus::default() };
+        }
+        let mutex =
+            self.mutexes.first().map(|(_, key)| format!("the provider is waiting for its own lock on {key}"));
+        CallStatus { detail: mutex.unwrap_or_default(), ..CallStatus::default() }
+    }
+}
+
+fn judge<'a>(
+    exchange: &'a Exchange,
+    call: &'a Call,
+    answered_at: Option<Moment>,
+    now: Moment,
+) -> Option<Evidence<'a>> {
+    let found = |weight, cause, failures| Some(Evidence { weight, cause, exchange, call, failures });
+    let is_passed = |at: Moment| answered_at > Some(at);
+    let is_polled = call.is_polled(now);
+    // The instance metadata service is where AWS clients look last for credentials.
+    let seeks_credentials = call.api.operation.as_ref().is_some_and(|name| name.starts_with("ec2imds/"));
+    let or_credentials = |cause| if seeks_credentials { Cause::Credentials } else { cause };
+    if let Some(failures) = call.trouble() {
+        let has_hung =
+            call.sent.is_some_and(|sent| sent.at > failures.pace.last && now.since(sent.at) > LONG_WAIT);
+        let is_probe = call.is_probe() && answered_at.is_some_and(|at| failures.pace.last.since(at) < MOMENT);
+        if !has_hung && (call.obstacle(now).is_some() || !is_probe && !is_passed(failures.pace.last)) {
+            return found(Weight::Failure, or_credentials(failures.error.cause()), Some(failures));
+        }
+    }
+    match call.sent.filter(|sent| !is_passed(sent.at)) {
+        Some(sent) if is_polled && (sent.is_bare || now.since(sent.at) < MOMENT) => {
+            found(Weight::Poll, Cause::ApiPolling, None)
+        }
+        Some(sent) if sent.is_bare => found(Weight::MaybeUnanswered, Cause::ApiUnanswered, None),
+        Some(_) => found(Weight::Unanswered, or_credentials(Cause::ApiUnanswered), None),
+        None if is_polled => found(Weight::Poll, Cause::ApiPolling, None),
+        None => None,
+    }
+}
+
+impl Evidence<'_> {
+    fn status(&self) -> Option<u16> {
+        match self.failures {
+            Some(failures) => failures.error.status,
+            None => self.call.status.filter(|_| self.cause == Cause::ApiPolling),
+        }
+    }
+
+    fn attempts(&self) -> u32 {
+        match self.failures {
+            Some(failures) => failures.pace.count,
+            None if self.cause == Cause::ApiPolling => self.call.answers.count,
+            None => 1,
+        }
+    }
+
+    fn detail(&self) -> String {
+        let operation = self.call.api.operation.as_deref().unwrap_or("a call");
+        let times = times(self.attempts());
+        let code = self.failures.and_then(|failures| failures.error.code.clone());
+        let error = code.or(self.status().map(|status| format!("HTTP {status}")));
+        match (self.cause, error) {
+            (Cause::ApiThrottled, _) => format!("{operation} throttled {times}"),
+            (Cause::ApiPolling, _) if self.status() >= Some(400) => {
+                format!("{operation} polled {times}, not found")
+            }
+            (Cause::ApiPolling, _) => format!("{operation} polled {times}"),
+            (_, Some(error)) => format!("{operation} failed {times} with {error}"),
+            (_, None) if self.attempts() > 1 => format!("{operation} got no answer {times}"),
+            (_, None) => format!("{operation} unanswered"),
+        }
+    }
+}
+
+/// Whatever happens over SSH has one cause, and only the connection names the host.
+fn over_ssh(status: CallStatus, exchanges: &[&Exchange]) -> CallStatus {
+    let mut hosts =
+        exchanges.iter().flat_map(|exchange| &exchange.calls).filter_map(|call| call.api.host.clone());
+    let only_host = hosts.next().filter(|_| hosts.next().is_none());
+    let Some(api) = status.api else { return status };
+    let host = api.host.or(only_host);
+    let named = host.as_deref().unwrap_or("the remote host");
+    let detail = match (api.operation.as_deref(), api.attempts) {
+        (Some(ssh::RUN), _) => format!("a command is running on {named}"),
+        (_, 1) => format!("SSH to {named} unanswered"),
+        (_, attempts) => format!("SSH to {named} failed {}", times(attempts)),
+    };
+    let api = Api { host, status: None, ..api };
+    CallStatus { alive_at: None, cause: Some(Cause::RemoteCommand), api: Some(api), detail }
+}
+
+fn times(count: u32) -> String {
+    if count == 1 { "once".into() } else { format!("{count} times") }
+}

@@ -1,0 +1,70 @@
+//! The AWS provider from late 4.x on, and the S3 backend: one structured record for each request
+//! and response. A request that fails in transport has no response record.
+
+use crate::calls::event::{ApiRequest, ApiResponse, CallEvent, Operation, TextHash};
+use crate::calls::message::{Message, status};
+use crate::calls::safe_text;
+
+const NOISE: [&str; 5] = [
+    "setting endpoint",
+    "retrying request ",
+    "request failed with",
+    "Disabling retries",
+    "Request body type",
+];
+
+pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
+    if message.after("HTTP Request Sent").is_some() {
+        let [method, service, old_method, old_service, region, host, body] = message.fields([
+            "rpc.method",
+            "rpc.service",
+            "aws.operation",
+            "aws.service",
+            "aws.region",
+            "net.peer.name",
+            "http.request.body",
+        ]);
+        let target = target([method, service, old_method, old_service]);
+        Some(CallEvent::Request(ApiRequest {
+            target,
+            host,
+            region,
+            body,
+            pair_key: Some(TextHash::of(target)),
+        }))
+    } else if message.after("HTTP Response Received").is_some() {
+        Some(CallEvent::Response(response(message)))
+    } else {
+        message.starts_with_any(&NOISE).then_some(CallEvent::Noise)
+    }
+}
+
+fn response(message: Message<'_>) -> ApiResponse {
+    let [method, service, old_method, old_service, code, body, error_type] = message.fields([
+        "rpc.method",
+        "rpc.service",
+        "aws.operation",
+        "aws.service",
+        "http.status_code",
+        "http.response.body",
+        "http.response.header.x_amzn_errortype",
+    ]);
+    let target = target([method, service, old_method, old_service]);
+    let mut response =
+        ApiResponse { pair_key: Some(TextHash::of(target)), status: status(code), ..ApiResponse::default() };
+    if response.status >= Some(400) {
+        response.code = safe_text::code(error_type).or_else(|| safe_text::code_in(body));
+    } else if matches!(target, Operation::Named { action: b"GetCallerIdentity", .. }) {
+        response.account = safe_text::aws_account(body);
+    }
+    response
+}
+
+/// The operation's name has had three layouts.
+fn target(names: [&[u8]; 4]) -> Operation<'_> {
+    match names {
+        [b"", _, action, service] => Operation::Named { service, action },
+        [both, b"", ..] => Operation::named(both),
+        [action, service, ..] => Operation::Named { service, action },
+    }
+}

@@ -1,0 +1,91 @@
+//! Writes what a trace shows into a record: blockers with their times and next steps, and cut changes.
+
+pub mod advice;
+pub mod at_interrupt;
+pub mod blockers;
+mod scripts;
+mod waiting;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::record::{Cause, Record, Unconfirmed};
+use crate::state::terraform::Terraform;
+use crate::time::Moment;
+use advice::commands::Commands;
+use blockers::InFlight;
+
+/// Gives moments their time of day.
+#[derive(Clone, Copy, Debug)]
+pub struct Calendar {
+    /// Nothing is known to be earlier.
+    pub first: Moment,
+    pub now: Moment,
+    /// Absent for a log without times.
+    pub wall: Option<Timestamp>,
+}
+
+impl Calendar {
+    pub fn at(&self, moment: Moment) -> Option<Timestamp> {
+        self.wall?.checked_sub(self.now.since(moment.max(self.first))).ok()
+    }
+}
+
+/// One look at a run.
+pub struct Diagnosis<'a> {
+    pub calendar: Calendar,
+    /// When the sightings were made.
+    pub at: Moment,
+    /// They were made at an interrupt, which cuts the changes among them.
+    pub was_cut: bool,
+    /// How lately work must have shown life to count as busy.
+    pub patience: &'a dyn Fn(&InFlight) -> Duration,
+}
+
+impl Diagnosis<'_> {
+    pub fn write(
+        &self,
+        record: &mut Record,
+        in_flight: Vec<InFlight>,
+        terraform: Option<&Terraform>,
+        commands: &Commands,
+    ) {
+        for mut work in in_flight {
+            let is_busy = work.alive_at.is_some_and(|alive| self.at.since(alive) < (self.patience)(&work));
+            let is_busy = is_busy && !work.blocker.cause.is_failing_call();
+            let since =
+                if is_busy { work.began } else { work.advanced.max(work.alive_at.unwrap_or_default()) };
+            if work.blocker.cause == Cause::StateLock {
+                work.blocker.lock = terraform.and_then(|terraform| terraform.lock.clone());
+            }
+            if let (Some(vertex), Some(action), Some(_)) =
+                (&work.blocker.vertex, work.blocker.action, work.fate)
+                && self.was_cut
+            {
+                let (unit, next_steps) =
+                    (work.blocker.unit.clone(), advice::for_cut_change(&work, vertex, commands));
+                record.unconfirmed.push(Unconfirmed { vertex: vertex.clone(), action, unit, next_steps });
+            }
+            let next_steps = advice::for_blocker(&work, commands, self.calendar.at(self.at));
+            let blocker = &mut work.blocker;
+            (blocker.busy, blocker.since, blocker.next_steps) =
+                (is_busy, self.calendar.at(since), next_steps);
+            record.blockers.push(work.blocker);
+        }
+    }
+}
+
+/// Adds the facts of a trace that hold whether or not anything is stuck.
+pub fn add_facts(record: &mut Record, terraform: &Terraform) {
+    add_new(&mut record.versions, terraform.tool_version.iter().chain(&terraform.versions).cloned());
+    record.remote_run = terraform.remote_run.clone().or(record.remote_run.take());
+}
+
+pub fn add_new<T: PartialEq>(known: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !known.contains(&item) {
+            known.push(item);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Tells which of a run's processes are Terraform, Terragrunt or providers.
+
+mod go_module;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::os::{self, Lister};
+use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner};
+
+pub use go_module::role_of;
+
+/// Samples a run's processes, each with its role.
+pub struct Scanner {
+    lister: Lister,
+    outer_terraforms: FxHashSet<Identity>,
+    /// By the executable's device and inode.
+    roles: FxHashMap<(u64, u64), Role>,
+}
+
+impl Scanner {
+    pub fn new(lister: Lister) -> Self {
+        Self { lister, outer_terraforms: FxHashSet::default(), roles: FxHashMap::default() }
+    }
+
+    /// An error means that nothing is known, not that nothing runs.
+    pub fn scan(&mut self) -> io::Result<ProcessTree> {
+        let mut tree = self.lister.list()?;
+        for process in &mut tree.members {
+            process.role = self.role_by_executable(process);
+        }
+        settle_roles(&mut tree.members, &mut self.outer_terraforms);
+        for outer in tree.members.iter_mut().filter(|it| self.outer_terraforms.contains(&it.id)) {
+            outer.role = Role::OuterTerraform;
+        }
+        // Terraform and its providers are Go programs, whose traffic their own counters already hold.
+        os::add_traffic(tree.members.iter_mut().filter(|it| it.role == Role::Other));
+        Ok(tree)
+    }
+
+    fn role_by_executable(&mut self, process: &Process) -> Role {
+        let executable = process.id.executable();
+        let file_id = || fs::metadata(&executable).ok().map(|file| (file.dev(), file.ino()));
+        let Some(key) = file_id() else { return Role::Other };
+        let role = self.roles.get(&key).copied().unwrap_or_else(|| role_of(&executable));
+        // The process may have run another program between the two looks.
+        if file_id() == Some(key) {
+            self.roles.insert(key, role);
+        }
+        if is_provisioner(&process.argv) { Role::Other } else { role }
+    }
+}
+
+/// Whether the nearest Terraform or Terragrunt above this process has this role.
+pub fn has_ancestor(role: Role) -> bool {
+    os::ancestor_executables().map(|path| role_of(&path)).find(|found| *found != Role::Other) == Some(role)
+}
+
+/// Where a Terraform started with these words works.
+pub fn working_directory(words: &[OsString]) -> PathBuf {
+    let chdir = words.iter().find_map(|word| word.as_bytes().strip_prefix(b"-chdir="));
+    std::path::absolute(OsStr::from_bytes(chdir.unwrap_or(b"."))).unwrap_or_default()
+}
+
+/// Up to 1.0, Terraform starts itself again to catch panics, and marks that child with this variable.
+const PANICWRAP_COOKIE: &str = "cccf35992f8f3cd8d1d28f0109dd953e26664531";
+
+/// Sorts out the children of each Terraform, some of which run its own executable.
+fn settle_roles(members: &mut [Process], outer_terraforms: &mut FxHashSet<Identity>) {
+    for index in 0..members.len() {
+        let (earlier, [child, ..]) = members.split_at_mut(index) else { continue };
+        let Some(parent) = earlier.iter_mut().find(|it| it.is_terraform() && it.id.pid == child.parent)
+        else {
+            continue;
+        };
+        let is_plugin =
+            || child.id.variable("TF_PLUGIN_MAGIC_COOKIE").is_some() && !is_provisioner(&child.argv);
+        if !child.is_terraform() {
+            if is_plugin() {
+                child.role = Role::Provider;
+            }
+        } else if child.threads == 1 {
+            // Forked, but not yet another program.
+            child.role = Role::Other;
+        } else if child.id.variable(PANICWRAP_COOKIE).is_some() && child.argv.get(1..) == parent.argv.get(1..)
+        {
+            outer_terraforms.insert(parent.id);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The pipeline of one live run: traces, output and process samples in, verdicts out.
+
+mod output;
+mod record;
+mod trace;
+mod verdict;
+
+use std::time::Duration;
+
+use crate::activity::scripts::Scripts;
+use crate::activity::usage::Usage;
+use crate::diagnosis::advice::commands::TypedCommand;
+use crate::diagnosis::at_interrupt;
+use crate::diagnosis::blockers::InFlight;
+use crate::process::{ProcessTree, TraceId};
+use crate::record::{Blocker, Cause};
+use crate::settings::Settings;
+use crate::state::invocation::Invocation;
+use crate::state::outside_graph::Stage;
+use crate::state::terraform::Terraform;
+use crate::state::{KillRisk, Origin};
+use crate::time::Moment;
+use crate::watchdog::Watchdog;
+use crate::watchdog::notice::Wording;
+use output::OutputReader;
+use trace::LiveTrace;
+
+pub use verdict::Verdict;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// Also both streams, when they are the same file or terminal.
+    Stdout,
+    Stderr,
+}
+
+/// Whether the run is waiting for a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Attention {
+    #[default]
+    NotNeeded,
+    /// Something reads the terminal, and someone is at it.
+    Prompt,
+    /// Something reads a terminal that one has to attach to.
+    DetachedPrompt,
+    /// Ctrl-Z, or output blocked by a slow reader.
+    Held,
+}
+
+pub struct LiveRun {
+    settings: Settings,
+    launch: TypedCommand,
+    wording: Wording,
+    traces: Vec<LiveTrace>,
+    output: OutputReader,
+    scripts: Scripts,
+    usage: Usage,
+    watchdog: Watchdog,
+    /// The latest sample had a Terraform that writes none of our traces.
+    has_unlogged_terraform: bool,
+    blind_since: Option<Moment>,
+    /// What it has said that it cannot see.
+    told: Vec<String>,
+    /// Since when a person has been asked something, and when that is next worth a notice.
+    asking: Option<(Moment, Duration)>,
+    has_begun_changes: bool,
+    time_left: Option<Duration>,
+    /// The moment of the interrupt, and what ran outside Terraform then.
+    interrupt: Option<(Moment, Vec<InFlight>)>,
+}
+
+impl LiveRun {
+    /// `command` is the supervised command line, raw. Notices name `run_id` in their `extend` hint.
+    pub fn new(settings: Settings, command: &[String], run_id: &str) -> Self {
+        Self {
+            wording: Wording { run_id: run_id.to_owned(), warn_only: settings.warn_only },
+            settings,
+            launch: TypedCommand { command: command.to_vec(), under_terragrunt: false },
+            traces: Vec::new(),
+            output: OutputReader::new(),
+            scripts: Scripts::default(),
+            usage: Usage::default(),
+            watchdog: Watchdog::default(),
+            has_unlogged_terraform: false,
+            blind_since: None,
+            told: Vec::new(),
+            asking: None,
+            has_begun_changes: false,
+            time_left: None,
+            interrupt: None,
+        }
+    }
+
+    pub fn add_trace(&mut self, origin: Origin) -> TraceId {
+        self.traces.push(LiveTrace::new(origin));
+        TraceId(self.traces.len() - 1)
+    }
+
+    /// The next bytes of a trace, split anywhere.
+    pub fn read_trace(&mut self, id: TraceId, bytes: &[u8], now: Moment) {
+        let trace = &mut self.traces[id.0];
+        trace.read(bytes, now);
+        self.has_begun_changes |= trace.terraform.has_changed;
+        if trace.is_held() {
+            self.scripts.terraform_started();
+        }
+    }
+
+    /// The next bytes of the command's output, split anywhere. Bulk output may have gaps.
+    pub fn read_output(&mut self, stream: Stream, bytes: &[u8], now: Moment) {
+        self.output.read(stream, bytes, &mut self.traces, &mut self.scripts.last_output, now);
+        if !bytes.is_empty() && !self.traces.iter().any(LiveTrace::is_held) {
+            self.scripts.printed(now);
+        }
+    }
+
+    /// Called about once a second, after the traces have been read to their end.
+    pub fn observe(&mut self, processes: &ProcessTree, now: Moment) {
+        self.settle(now);
+        self.usage.measure(processes, now);
+        for (index, trace) in self.traces.iter_mut().enumerate() {
+            let holders: Vec<_> =
+                processes.terraforms().filter(|it| it.trace == Some(TraceId(index))).collect();
+            trace.observe(&holders, processes, &self.usage, now);
+        }
+        self.has_unlogged_terraform = processes.terraforms().any(|it| it.trace.is_none());
+        self.scripts.observe(processes, &self.usage, now);
+        self.launch.under_terragrunt |= self.scripts.saw_terragrunt;
+    }
+
+    /// Fixes the blockers and the cut changes as they are now. Later bytes only add facts.
+    pub fn interrupted(&mut self, now: Moment) {
+        if self.interrupt.is_none() {
+            self.settle(now);
+            self.traces
+                .iter_mut()
+                .filter(|trace| trace.is_held())
+                .for_each(|trace| at_interrupt::take(&mut trace.at_interrupt, &mut trace.terraform, now));
+            self.interrupt = Some((now, self.outside_terraform()));
+        }
+    }
+
+    /// How many interrupts this trace shows Terraform to have received.
+    pub fn interrupts_in_trace(&self, id: TraceId) -> usize {
+        self.traces[id.0].terraform.interrupts
+    }
+
+    /// Whether some Terraform has printed that it received an interrupt.
+    pub fn interrupt_in_output(&self) -> bool {
+        self.output.interrupted
+    }
+
+    pub fn writes_state(&self, id: TraceId) -> bool {
+        self.traces[id.0].terraform.outside.stage == Stage::Write
+    }
+
+    pub fn kill_risk(&self, id: TraceId) -> KillRisk {
+        let trace = &self.traces[id.0];
+        KillRisk::of(&trace.terraform, trace.holders > 1)
+    }
+
+    /// Whether an apply has begun to change things.
+    pub fn has_begun_changes(&self) -> bool {
+        let applies = |terraform: &Terraform| {
+            matches!(terraform.invocation.as_ref().map(Invocation::subcommand), Some("apply" | "destroy"))
+        };
+        self.has_begun_changes
+            || self.terraforms().any(|terraform| terraform.outside.is_remote() && applies(terraform))
+    }
+
+    pub fn has_walked_graph(&self) -> bool {
+        self.terraforms().any(|terraform| terraform.has_walked || terraform.remote_run.is_some())
+    }
+
+    fn terraforms(&self) -> impl DoubleEndedIterator<Item = &Terraform> {
+        self.traces.iter().map(|trace| &trace.terraform)
+    }
+
+    fn settle(&mut self, now: Moment) {
+        self.traces.iter_mut().filter(|trace| trace.is_live).for_each(|trace| trace.terraform.settle(now));
+        self.output.settle(&mut self.traces, now);
+        self.traces.iter_mut().for_each(LiveTrace::flush);
+    }
+
+    /// What runs outside every Terraform, and a question that no Terraform has logged.
+    fn outside_terraform(&self) -> Vec<InFlight> {
+        let is_logged =
+            self.terraforms().any(|terraform| matches!(terraform.outside.stage, Stage::Prompt(_)));
+        if let Some((since, _)) = self.asking.filter(|_| !is_logged) {
+            let detail = "something is reading the terminal".to_owned();
+            let blocker = Blocker { cause: Cause::Prompt, detail, ..Blocker::default() };
+            return vec![InFlight { blocker, began: since, advanced: since, ..InFlight::default() }];
+        }
+        self.scripts.running.iter().map(|script| self.scripts.in_flight(script)).collect()
+    }
+}

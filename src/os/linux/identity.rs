@@ -1,0 +1,99 @@
+//! One process, known by more than its id; and the processes around this one.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::PathBuf;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::FromRead;
+use procfs::process::{Process as Entry, Stat};
+
+use crate::process::Identity;
+
+pub fn stat(pid: i32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/stat")).ok()
+}
+
+impl Identity {
+    pub fn of(pid: i32) -> Option<Self> {
+        stat(pid).map(|stat| Self { pid, started: stat.starttime })
+    }
+
+    fn stat(self) -> Option<Stat> {
+        stat(self.pid).filter(|stat| stat.starttime == self.started && !has_exited(stat))
+    }
+
+    pub(super) fn path(self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
+    pub fn is_alive(self) -> bool {
+        self.stat().is_some()
+    }
+
+    pub fn is_stopped(self) -> bool {
+        self.stat().is_some_and(|stat| stat.state == 'T')
+    }
+
+    pub fn ignores(self, signal: Signal) -> bool {
+        self.stat().is_some_and(|stat| stat.sigignore & (1 << (signal as u32 - 1)) != 0)
+    }
+
+    /// False for a process of another user, such as one below sudo.
+    pub fn may_be_signalled(self) -> bool {
+        kill(Pid::from_raw(self.pid), None).is_ok()
+    }
+
+    pub fn signal(self, signal: Signal) {
+        if self.is_alive() {
+            tracing::debug!(pid = self.pid, %signal, "signalling");
+            let _ = kill(Pid::from_raw(self.pid), signal);
+        }
+    }
+
+    /// A path that opens its executable, even one that has been deleted.
+    pub fn executable(self) -> PathBuf {
+        self.path("exe")
+    }
+
+    pub fn directory(self) -> Option<PathBuf> {
+        fs::read_link(self.path("cwd")).ok()
+    }
+
+    pub fn variable(self, name: &str) -> Option<std::ffi::OsString> {
+        Entry::new(self.pid).ok()?.environ().ok()?.remove(OsStr::new(name))
+    }
+}
+
+/// A process whose first thread has exited reads `Z` while its others still run.
+pub fn has_exited(stat: &Stat) -> bool {
+    matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1
+}
+
+/// The executables of the processes above this one, nearest first.
+pub fn ancestor_executables() -> impl Iterator<Item = PathBuf> {
+    let parent = |pid: &i32| stat(*pid).map(|stat| stat.ppid).filter(|&pid| pid > 0);
+    let ancestors = std::iter::successors(Some(nix::unistd::getppid().as_raw()), parent);
+    ancestors.map(|pid| format!("/proc/{pid}/exe").into())
+}
+
+/// The other processes in this one's control group: in a service, all that survives of it.
+pub fn cgroup_neighbours() -> Vec<Identity> {
+    let own = fs::read("/proc/self/cgroup").ok();
+    let all = procfs::process::all_processes().into_iter().flatten().flatten();
+    all.filter(|it| it.pid != std::process::id() as i32)
+        .filter_map(|it| Identity::of(it.pid))
+        .filter(|id| own.is_some() && fs::read(id.path("cgroup")).ok() == own && id.is_alive())
+        .collect()
+}
+
+/// The systemd service that this process runs in.
+pub fn own_unit() -> Option<String> {
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    groups
+        .lines()
+        .filter_map(|line| line.rsplit('/').next())
+        .find(|name| name.ends_with(".service"))
+        .map(str::to_owned)
+}

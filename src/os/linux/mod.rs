@@ -1,0 +1,90 @@
+//! Every call that only Linux has: `/proc`, ELF, netlink, subreapers, signal descriptors and sparse files.
+//! A port to another system replaces this module.
+
+mod descriptors;
+mod identity;
+mod scanner;
+mod traffic;
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, FcntlArg, fallocate, fcntl};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+pub use descriptors::Listeners;
+pub use identity::{ancestor_executables, cgroup_neighbours, own_unit};
+pub use scanner::{Lister, add_traffic};
+
+/// Names this process in `ps`, so that `pkill tfwatch` reaches only the foreground one.
+pub fn name_process(name: &CStr) {
+    let _ = prctl::set_name(name);
+}
+
+/// Makes orphans below this process its children, so that none leaves the run's tree.
+pub fn adopt_orphans() {
+    let _ = prctl::set_child_subreaper(true);
+}
+
+/// The descriptors above stderr that this process was given. Its own are all close-on-exec.
+pub fn inherited_descriptors() -> Vec<RawFd> {
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let listed: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // SAFETY: F_GETFD only asks about the number.
+    listed.into_iter().filter(|&fd| fd > 2 && unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0).collect()
+}
+
+/// A short name for an open directory: a socket's address holds only 107 bytes.
+pub fn short_path(directory: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
+}
+
+/// Frees the disk under part of a file, leaving its length and offsets as they are.
+pub fn punch_hole(file: &File, start: u64, end: u64) {
+    let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+    let _ = fallocate(file, flags, start as i64, (end - start) as i64);
+}
+
+/// Sets disk aside for an empty file, so that it can still be written when the disk is full.
+pub fn reserve(file: &File, bytes: i64) {
+    let _ = fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes);
+}
+
+pub fn widen_pipe(pipe: impl AsFd, bytes: i32) {
+    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes));
+}
+
+/// Whether a process is blocked in `read` on this terminal, which must be open non-blocking.
+/// A blocked reader holds the terminal's read lock, so an empty read fails exactly then.
+pub fn has_blocked_reader(terminal: &File) -> bool {
+    nix::unistd::read(terminal, &mut []) == Err(Errno::EAGAIN)
+}
+
+/// Blocked signals, delivered through a descriptor.
+pub struct Signals(pub SignalFd);
+
+pub struct Received {
+    pub signal: Signal,
+    /// The terminal raised it for a key, rather than a process with `kill`.
+    pub from_keyboard: bool,
+}
+
+impl Signals {
+    pub fn catch(signals: &[Signal]) -> io::Result<Self> {
+        let set: SigSet = signals.iter().copied().collect();
+        set.thread_block()?;
+        Ok(Self(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?))
+    }
+
+    pub fn take(&self) -> Option<Received> {
+        let info = self.0.read_signal().ok()??;
+        let signal = Signal::try_from(info.ssi_signo as i32).ok()?;
+        Some(Received { signal, from_keyboard: info.ssi_code == libc::SI_KERNEL })
+    }
+}

@@ -1,0 +1,119 @@
+//! Reads a run's processes from `/proc`.
+
+use std::cell::LazyCell;
+use std::fs;
+use std::os::unix::fs::DirEntryExt;
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use procfs::FromRead;
+use procfs::process::{Io, Stat};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::identity::{has_exited, stat};
+use super::traffic::Traffic;
+use crate::process::{Identity, Process, ProcessTree};
+use crate::record::ProcessState;
+
+/// Finds what descends from the keeper or shares its session.
+#[derive(Default)]
+pub struct Lister {
+    keeper: i32,
+    /// The `/proc` inodes of processes outside the run, which are not read again.
+    strangers: FxHashSet<(i32, u64)>,
+    known: FxHashSet<Identity>,
+}
+
+impl Lister {
+    pub fn new(keeper: i32) -> Self {
+        Self { keeper, ..Self::default() }
+    }
+
+    /// For a run whose keeper has gone: finds these processes and what descends from them.
+    pub fn around(known: Vec<Identity>) -> Self {
+        Self { keeper: -1, known: known.into_iter().collect(), ..Self::default() }
+    }
+
+    /// An error means that nothing is known, not that nothing runs.
+    pub fn list(&mut self) -> std::io::Result<ProcessTree> {
+        let own = std::process::id() as i32;
+        let mut strangers = FxHashSet::default();
+        let mut children = FxHashMap::<i32, Vec<(u64, Stat)>>::default();
+        for entry in fs::read_dir("/proc")? {
+            let entry = entry?;
+            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            if pid == own || pid == self.keeper || self.strangers.contains(&(pid, entry.ino())) {
+                strangers.insert((pid, entry.ino()));
+            } else if let Some(stat) = stat(pid) {
+                children.entry(stat.ppid).or_default().push((entry.ino(), stat));
+            }
+        }
+
+        let belongs = |stat: &Stat| {
+            let known = self.known.contains(&Identity { pid: stat.pid, started: stat.starttime });
+            stat.ppid == self.keeper || stat.session == self.keeper || known
+        };
+        let inside: FxHashSet<i32> =
+            children.values().flatten().filter(|(_, stat)| belongs(stat)).map(|(_, stat)| stat.pid).collect();
+        let is_root =
+            |(_, stat): &mut (u64, Stat)| inside.contains(&stat.pid) && !inside.contains(&stat.ppid);
+        let mut found: Vec<_> = children.values_mut().flat_map(|all| all.extract_if(.., is_root)).collect();
+        let mut next = 0;
+        while let Some((_, stat)) = found.get(next) {
+            found.extend(children.remove(&stat.pid).unwrap_or_default());
+            next += 1;
+        }
+        // Only the child of a settled stranger is one for good: a process whose parent has just
+        // exited may be on its way to the keeper.
+        let mut settled: Vec<i32> = strangers.iter().map(|(pid, _)| *pid).chain([0]).collect();
+        while let Some(parent) = settled.pop() {
+            for (inode, stat) in children.remove(&parent).unwrap_or_default() {
+                strangers.insert((stat.pid, inode));
+                settled.push(stat.pid);
+            }
+        }
+        self.strangers = strangers;
+
+        let living = found.iter().map(|(_, stat)| stat).filter(|stat| !has_exited(stat));
+        let members: Vec<_> = living.map(describe).collect();
+        self.known = members.iter().map(|member| member.id).collect();
+        Ok(ProcessTree { members })
+    }
+}
+
+fn describe(stat: &Stat) -> Process {
+    let id = Identity { pid: stat.pid, started: stat.starttime };
+    let line = fs::read(id.path("cmdline")).unwrap_or_default();
+    let io = Io::from_file(id.path("io")).ok();
+    let ticks = |count: u64| Duration::from_millis(count * 1000 / procfs::ticks_per_second());
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default();
+    Process {
+        id,
+        parent: stat.ppid,
+        short_name: stat.comm.clone(),
+        threads: stat.num_threads,
+        argv: String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect(),
+        state: match stat.state {
+            'R' => ProcessState::Running,
+            'D' => ProcessState::WaitingForIo,
+            'T' | 't' => ProcessState::Stopped,
+            'Z' => ProcessState::Exited,
+            _ => ProcessState::Sleeping,
+        },
+        age: uptime.saturating_sub(ticks(stat.starttime)),
+        cpu: ticks(stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64),
+        read: io.as_ref().map_or(0, |io| io.rchar),
+        written: io.as_ref().map_or(0, |io| io.wchar),
+        ..Process::default()
+    }
+}
+
+/// Adds the bytes of their open TCP connections to these processes' counters.
+pub fn add_traffic<'a>(processes: impl Iterator<Item = &'a mut Process>) {
+    let traffic = LazyCell::new(Traffic::read);
+    for process in processes {
+        for (received, sent) in process.id.sockets().map(|socket| traffic.on(socket)) {
+            (process.read, process.written) = (process.read + received, process.written + sent);
+        }
+    }
+}

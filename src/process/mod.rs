@@ -1,0 +1,102 @@
+//! The processes of a run, as data. `os` and `identify` sample them.
+
+mod tree;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{ProcessState, Program};
+
+pub use tree::{ProcessTree, Subtree};
+
+/// One of a run's trace files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TraceId(pub usize);
+
+/// A process id with its start time, so that a reused id is never taken for the same process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: i32,
+    pub started: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub id: Identity,
+    pub parent: i32,
+    /// The name that `ps` shows.
+    pub short_name: String,
+    pub threads: i64,
+    /// For a Terraform, the trace that it holds open, if that is one of ours.
+    pub trace: Option<TraceId>,
+    /// Raw: it may hold secrets.
+    pub argv: Vec<String>,
+    pub role: Role,
+    pub state: ProcessState,
+    /// How long it has existed.
+    pub age: Duration,
+    /// CPU time so far, with that of the children it has reaped.
+    pub cpu: Duration,
+    /// Bytes read and written so far, with those of the children it has reaped and of its open connections.
+    pub read: u64,
+    pub written: u64,
+}
+
+impl Process {
+    /// Its program's name, which is safe to show.
+    pub fn name(&self) -> &str {
+        let Some((path, arguments)) = self.argv.split_first() else { return "a command" };
+        // A program can rewrite its arguments into one, which then holds its whole command line.
+        let is_rewritten = arguments.iter().all(String::is_empty);
+        let path = path.split_whitespace().next().filter(|_| is_rewritten).unwrap_or(path);
+        path.rsplit('/').next().and_then(|name| name.split_whitespace().next()).unwrap_or("a command")
+    }
+
+    pub fn is_terraform(&self) -> bool {
+        self.role == Role::Terraform
+    }
+
+    /// The part of it that may be shown: never its arguments.
+    pub fn program(&self) -> Program {
+        Program {
+            name: self.name().to_owned(),
+            pid: Some(self.id.pid),
+            state: Some(self.state),
+            last_output: None,
+        }
+    }
+
+    pub fn is_shell(&self) -> bool {
+        matches!(self.name(), "sh" | "bash" | "dash" | "ash" | "zsh" | "ksh")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    Terraform,
+    /// It only relays for the Terraform that is its child, as Terraform did up to 1.0.
+    OuterTerraform,
+    Terragrunt,
+    /// A plugin that Terraform started.
+    Provider,
+    #[default]
+    Other,
+}
+
+/// Up to 0.14, Terraform runs its provisioners as plugins from its own executable.
+pub fn is_provisioner(argv: &[String]) -> bool {
+    argv.iter().take(2).any(|word| word == "internal-plugin")
+}
+
+#[test]
+fn a_name_holds_no_argument() {
+    for (argv, name) in [
+        (&["/opt/my tools/psql", "-c", "x"][..], "psql"),
+        (&["npm exec deploy https://hooks.test/s3cret", "", ""], "npm"),
+        (&[], "a command"),
+    ] {
+        let argv = argv.iter().map(ToString::to_string).collect();
+        assert_eq!(Process { argv, ..Process::default() }.name(), name);
+    }
+}

@@ -1,0 +1,77 @@
+//! What one Terraform was asked to do, from the arguments that it logs.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+pub const DEFAULT_PARALLELISM: usize = 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Invocation {
+    /// Its whole command line. Raw: it may hold secrets.
+    pub argv: Vec<String>,
+    /// The subcommand and what follows, with what `TF_CLI_ARGS` adds.
+    pub arguments: Vec<String>,
+}
+
+/// What a subcommand may do to state outside an apply walk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// `plan`, `apply`, `destroy`, `refresh` and `import`: lock, read, walk a graph, perhaps save.
+    Operation,
+    /// `init`, `get` and `providers`.
+    Install,
+    /// `output`, `show`, `state pull` and their like.
+    Inspect,
+    /// `test`, which has to destroy what it made.
+    Test,
+    /// `state push`, `taint`, and whatever is not known.
+    Edit,
+}
+
+impl Invocation {
+    pub fn subcommand(&self) -> &str {
+        self.arguments.first().map_or("", String::as_str)
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        match (self.subcommand(), self.arguments.get(1).map_or("", String::as_str)) {
+            ("plan" | "apply" | "destroy" | "refresh" | "import" | "query", _) => Purpose::Operation,
+            ("init" | "get" | "providers", _) => Purpose::Install,
+            (
+                "output" | "show" | "validate" | "graph" | "console" | "version" | "modules" | "metadata",
+                _,
+            )
+            | ("state", "pull" | "list" | "show" | "identities")
+            | ("workspace", "list" | "show") => Purpose::Inspect,
+            ("test", _) => Purpose::Test,
+            _ => Purpose::Edit,
+        }
+    }
+
+    pub fn chdir(&self) -> Option<&str> {
+        self.argv.iter().find_map(|word| word.strip_prefix("-chdir="))
+    }
+
+    pub fn parallelism(&self) -> usize {
+        self.values("parallelism").last().and_then(|count| count.parse().ok()).unwrap_or(DEFAULT_PARALLELISM)
+    }
+
+    pub fn lock_timeout(&self) -> Option<Duration> {
+        self.values("lock-timeout").last()?.parse::<SignedDuration>().ok()?.try_into().ok()
+    }
+
+    pub fn locks(&self) -> bool {
+        self.values("lock").last() != Some("false")
+    }
+
+    /// Each value of an option, given as `-name=value`, `-name value` or with two dashes.
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.arguments.iter().enumerate().filter_map(move |(index, word)| {
+            match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)? {
+                "" => self.arguments.get(index + 1).map(String::as_str),
+                rest => rest.strip_prefix('='),
+            }
+        })
+    }
+}

@@ -1,0 +1,356 @@
+//! The state of one trace: its records go to the graph, the stage outside it, and the calls.
+
+use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
+
+use super::Origin;
+use super::graph::Graph;
+use super::invocation::{Invocation, Purpose};
+use super::outside_graph::{OutsideGraph, Stage};
+use super::vertex::{RunningVertex, comparable_command};
+use crate::address::{Kind, provider_type};
+use crate::calls::{Calls, LogEntry, Owner, Task};
+use crate::parse::core_event::{CoreEvent, OutsideEvent, Step};
+use crate::parse::log_line::LogLine;
+use crate::parse::output_event::{OutputEvent, WorkEvent};
+use crate::record::{Action, Cause, Lock, Phase, Program, Version};
+use crate::time::Moment;
+
+/// Past this size a record's body is dropped, and only its keys are kept.
+const MAX_BODY: usize = 1 << 20;
+
+/// A change in a log that names no vertices.
+#[derive(Clone, Copy, Debug)]
+pub struct Change {
+    pub action: Action,
+    pub began: Moment,
+    pub cause: Cause,
+}
+
+pub type Unended = FxHashMap<String, Change>;
+
+/// A record that may yet get more lines.
+#[derive(Debug, Default)]
+struct Unfinished {
+    at: Option<Moment>,
+    source: Vec<u8>,
+    text: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+pub struct Terraform {
+    pub origin: Origin,
+    /// That of the latest Terraform to start.
+    pub invocation: Option<Invocation>,
+    /// Every Terraform since the trace was last idle, since several may share it.
+    pub purposes: Vec<Purpose>,
+    pub tool_version: Option<Version>,
+    /// Those of its providers.
+    pub versions: Vec<Version>,
+    pub graph: Graph,
+    pub outside: OutsideGraph,
+    pub calls: Calls,
+    /// The providers' processes at the latest sample, each with its type.
+    pub providers: Vec<(String, Program)>,
+    /// The type of the provider that started last.
+    pub last_provider: Option<String>,
+    pub advanced: Moment,
+    pub heartbeats: u64,
+    /// Core logs at TRACE, so vertices can be followed.
+    pub is_legible: bool,
+    pub has_walked: bool,
+    /// A change has begun since the trace was last idle.
+    pub has_changed: bool,
+    pub has_failed: bool,
+    /// Below TRACE: the changes that have begun, and that output has not shown to have ended.
+    pub unended: Unended,
+    pub interrupts: usize,
+
+    pub lock: Option<Lock>,
+    pub remote_run: Option<String>,
+    unfinished: Unfinished,
+}
+
+impl Terraform {
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, ..Self::default() }
+    }
+
+    pub fn tool(&self) -> &str {
+        self.tool_version.as_ref().map_or("terraform", |tool| &tool.name)
+    }
+
+    pub fn purpose(&self) -> Option<Purpose> {
+        self.invocation
+            .as_ref()
+            .filter(|invocation| !invocation.arguments.is_empty())
+            .map(Invocation::purpose)
+    }
+
+    /// Whether the stage outside the graph is work in its own right just now.
+    pub fn stage_is_work(&self) -> bool {
+        self.graph.running.is_empty()
+            || matches!(self.outside.stage, Stage::Write | Stage::Lock | Stage::Prompt(_))
+    }
+
+    /// The processes that may serve a type of provider: `google-beta` serves `google_*`.
+    pub fn providers_of<'a>(&'a self, provider: &'a str) -> impl Iterator<Item = &'a Program> {
+        self.providers
+            .iter()
+            .filter(move |(name, _)| provider_type(name.as_str()) == provider)
+            .map(|(_, program)| program)
+    }
+
+    pub fn provider_is_stopped(&self, kind: Kind<'_>) -> bool {
+        kind.provider().is_some_and(|provider| self.providers_of(provider).any(Program::is_stopped))
+    }
+
+    /// The first line of a record, and what it means. Returns the running vertex that it ends, if any.
+    pub fn read(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, now: Moment) -> Option<RunningVertex> {
+        self.flush();
+        let is_core = entry.source.is_empty();
+        self.is_legible |= is_core && entry.is_trace_level();
+        let for_calls = matches!(event, CoreEvent::Other | CoreEvent::Outside(_));
+        if is_core && self.ends_pause(event) {
+            self.turn_to(if self.outside.is_remote() { Stage::Remote } else { Stage::Core }, now);
+        }
+        if let CoreEvent::Finished { vertex, failed } = event {
+            return self.finish(vertex, *failed, now);
+        }
+        self.apply(event, now);
+        if for_calls {
+            self.unfinished.at = Some(now);
+            entry.source.clone_into(&mut self.unfinished.source);
+            entry.text.clone_into(&mut self.unfinished.text);
+        }
+        None
+    }
+
+    /// A further line of the latest record.
+    pub fn read_more(&mut self, line: &[u8]) {
+        let text = &mut self.unfinished.text;
+        let room = if line.starts_with(b"  | ") { MAX_BODY } else { 2 * MAX_BODY };
+        if self.unfinished.at.is_some() && text.len() + line.len() < room {
+            text.push(b'\n');
+            text.extend_from_slice(line);
+        }
+    }
+
+    /// The latest record is whole.
+    pub fn flush(&mut self) {
+        if let Some(at) = self.unfinished.at.take() {
+            self.calls.read(LogEntry { source: &self.unfinished.source, text: &self.unfinished.text }, at);
+        }
+    }
+
+    /// Brings all that is known up to date, when the trace has been read to its end.
+    pub fn settle(&mut self, now: Moment) {
+        let parallelism = self.invocation.as_ref().map(Invocation::parallelism);
+        self.graph.settle(parallelism, &mut self.calls, now);
+    }
+
+    /// No Terraform writes to it any more, so nothing in it is in flight.
+    pub fn go_idle(&mut self) {
+        self.graph.abandon();
+        self.purposes.clear();
+        (self.outside, self.calls, self.providers) = Default::default();
+        (self.has_changed, self.is_legible) = (false, false);
+    }
+
+    /// Returns whether the line was about something in this trace.
+    pub fn read_output(&mut self, event: &OutputEvent, now: Moment) -> bool {
+        match event {
+            OutputEvent::About(address, event) => return self.read_output_about(address, event, now),
+            // The `state` commands log nothing of their lock, and few backends log an unlock.
+            OutputEvent::AcquiringLock
+                if self.purpose() == Some(Purpose::Edit) && !self.outside.has_asked_for_lock() =>
+            {
+                self.outside(&OutsideEvent::Lock, now);
+            }
+            OutputEvent::ReleasingLock
+                if self.outside.has_asked_for_lock() && !self.graph.has_open_work() =>
+            {
+                self.outside(&OutsideEvent::Unlock, now);
+            }
+            OutputEvent::LockHeld(lock) => self.lock = Some(lock.clone()),
+            OutputEvent::RemoteRun(url) => self.remote_run = Some(url.clone()),
+            OutputEvent::Error => self.has_failed = true,
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn turn_to(&mut self, stage: Stage, now: Moment) {
+        if stage == self.outside.stage {
+            return;
+        }
+        if self.outside.stage.uses_backend() {
+            self.calls.end(self.outside.id());
+        }
+        let outside = &mut self.outside;
+        (outside.order, outside.began, outside.alive_at, self.advanced) =
+            (self.graph.next_work().0, now, None, now);
+        if stage.uses_backend() {
+            self.calls.begin(outside.id(), Owner { vertex: "", task: Task::Backend }, now);
+        }
+        outside.stage = stage;
+    }
+
+    /// Nothing logs the answer to a prompt, or the start of a provider: core just goes on.
+    fn ends_pause(&self, event: &CoreEvent<'_>) -> bool {
+        match self.outside.stage {
+            Stage::Prompt(_) => !matches!(event, CoreEvent::Waiting(_) | CoreEvent::Other),
+            Stage::Provider => matches!(event, CoreEvent::Started(_) | CoreEvent::Finished { .. }),
+            _ => false,
+        }
+    }
+
+    fn apply(&mut self, event: &CoreEvent<'_>, now: Moment) {
+        match *event {
+            CoreEvent::Waiting(ref heartbeat) => {
+                self.heartbeats += 1;
+                return self.graph.wait(heartbeat, now);
+            }
+            CoreEvent::Other => return,
+            CoreEvent::Chatter if self.outside.stage != Stage::Core || self.graph.has_open_work() => return,
+            CoreEvent::Chatter => {}
+            CoreEvent::Outside(ref outside) => return self.outside(outside, now),
+            CoreEvent::Version { tool, version } => {
+                self.tool_version =
+                    Some(Version { name: tool.into(), version: version.to_str_lossy().into() });
+            }
+            CoreEvent::Launched(ref argv) => {
+                self.turn_to(Stage::Core, now);
+                self.outside = OutsideGraph::new(self.graph.next_work().0, now);
+                self.invocation = Some(Invocation { argv: argv.clone(), arguments: Vec::new() });
+            }
+            CoreEvent::Arguments(ref arguments) => {
+                let invocation = self.invocation.get_or_insert_default();
+                invocation.arguments.clone_from(arguments);
+                if !self.purposes.contains(&invocation.purpose()) {
+                    self.purposes.push(invocation.purpose());
+                }
+            }
+            CoreEvent::Walk(phase) => {
+                self.turn_to(Stage::Core, now);
+                self.graph.walk(phase);
+                self.has_walked |= phase != Phase::Init;
+            }
+            CoreEvent::Started(ref vertex) => self.graph.start(vertex, now),
+            CoreEvent::Expanded(ref vertex) => self.graph.expand(vertex, &mut self.calls, now),
+            CoreEvent::Skipped(ref vertex) => self.graph.skip(vertex),
+            CoreEvent::Stepped(ref address, step) => self.step(address, step, now),
+            CoreEvent::Finished { .. } | CoreEvent::Tainted(_) | CoreEvent::RemovedFromState(_) => {}
+            CoreEvent::Interrupted => self.interrupts += 1,
+        }
+        self.advanced = now;
+    }
+
+    fn step(&mut self, address: &[u8], step: Step, now: Moment) {
+        self.has_changed |= step.is_changing();
+        match step {
+            _ if self.is_legible => self.graph.step(address, step, &mut self.calls, now),
+            Step::Change(action) => self.note_change(&address.to_str_lossy(), action, now),
+            _ => {}
+        }
+    }
+
+    fn finish(&mut self, vertex: &[u8], failed: bool, now: Moment) -> Option<RunningVertex> {
+        self.has_failed |= failed;
+        if vertex == b"root" && self.graph.phase == Some(Phase::Apply) {
+            self.graph.has_ended = !self.graph.has_open_work();
+        }
+        let ended = self.graph.finish(vertex, &mut self.calls, now);
+        // Nothing logs the end of a save. In a walk it is the last thing that a resource or a data source does.
+        if self.outside.stage == Stage::Write
+            && matches!(
+                Kind::of(&vertex.to_str_lossy()),
+                Kind::Resource(_) | Kind::DataSource(_) | Kind::Action(_)
+            )
+        {
+            self.turn_to(Stage::Core, now);
+        }
+        self.advanced = now;
+        ended
+    }
+
+    fn outside(&mut self, event: &OutsideEvent<'_>, now: Moment) {
+        if let OutsideEvent::Plugin(path) = event {
+            let Some((name, version)) = provider_at(&path.to_str_lossy()) else { return };
+            if let Some(version) = version {
+                self.note_version(&format!("provider {name}"), &version);
+            }
+            self.last_provider = Some(name);
+            if self.graph.has_open_work() {
+                return;
+            }
+        }
+        let purpose = self.purpose();
+        if let Some(stage) = self.outside.follow(event, purpose) {
+            self.turn_to(stage, now);
+        }
+        // `init` moves from one download to the next by making a request.
+        if matches!((event, &self.outside.stage), (OutsideEvent::Request { .. }, Stage::Download(_))) {
+            self.advanced = now;
+        }
+    }
+
+    fn read_output_about(&mut self, address: &str, event: &WorkEvent, now: Moment) -> bool {
+        match (event, self.unended.get_mut(address)) {
+            (WorkEvent::Ended, _) => {
+                self.unended.remove(address);
+                return true;
+            }
+            (&WorkEvent::Began { action: Some(action), .. }, _) if !self.is_legible => {
+                self.note_change(address, action, now)
+            }
+            (WorkEvent::Executing(_), Some(change)) => change.cause = Cause::LocalCommand,
+            (WorkEvent::Connecting(_), Some(change)) => change.cause = Cause::RemoteCommand,
+            _ => {}
+        }
+        let Some(running) = self.graph.running_at(address.as_bytes()) else { return false };
+        let command = &mut running.command;
+        match event {
+            WorkEvent::Began { id: Some(id), .. } => self.calls.identify(running.id, id),
+            WorkEvent::Began { .. } | WorkEvent::Ended => {}
+            // The trace has yet to show the provisioner.
+            _ if !matches!(running.step, Step::Provision { .. }) => return false,
+            WorkEvent::Executing(line) => {
+                (command.announced, command.heard) = (comparable_command(line), true)
+            }
+            WorkEvent::Connecting(host) => {
+                (command.host, command.heard) = (command.host.take().or(host.clone()), true)
+            }
+            WorkEvent::Printed(text) => {
+                (running.alive_at, command.heard) = (running.alive_at.max(Some(now)), true);
+                if !text.trim().is_empty() {
+                    command.last_output = Some(text.clone());
+                }
+            }
+        }
+        true
+    }
+
+    fn note_change(&mut self, address: &str, action: Action, began: Moment) {
+        if self.unended.len() < crate::state::MAX_VERTICES {
+            self.unended.insert(address.to_owned(), Change { action, began, cause: Cause::Unknown });
+        }
+    }
+
+    fn note_version(&mut self, name: &str, version: &str) {
+        let version = Version { name: name.to_owned(), version: version.to_owned() };
+        if self.versions.len() < 200 && !self.versions.contains(&version) {
+            self.versions.push(version);
+        }
+    }
+}
+
+/// The type and version in `.../aws/6.46.0/linux_amd64/terraform-provider-aws_v6.46.0_x5`.
+pub fn provider_at(path: &str) -> Option<(String, Option<String>)> {
+    let mut parts = path.trim_matches('"').rsplit(['/', '\\']);
+    let mut file = parts.next()?.strip_prefix("terraform-provider-")?.trim_end_matches(".exe").split('_');
+    let name = file.next()?.to_owned();
+    let version = [file.next(), parts.nth(1)].into_iter().flatten().map(|text| text.trim_start_matches('v'));
+    let version = version.into_iter().find(|text| text.starts_with(|first: char| first.is_ascii_digit()));
+    Some((name, version.map(str::to_owned)))
+}

@@ -1,0 +1,141 @@
+//! The private directory of a live run, and the files in it.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::files::open_private;
+use crate::tf_log::levels::{UserLog, Variables};
+use crate::{os, store};
+
+/// Names the run's directory in the command's environment.
+pub const VARIABLE: &str = "TF_LOG_TFWATCH_RUN";
+
+#[derive(Clone, Debug)]
+pub struct RunDirectory(pub PathBuf);
+
+/// What the launch did to the environment, kept for the shim and for a service's clean-up.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub given: Variables,
+    pub set: Variables,
+    pub keep_logs: bool,
+}
+
+/// What the shim leaves beside a trace, about the Terraform that writes it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct TraceNote {
+    pub pid: Option<i32>,
+    pub directory: Option<String>,
+    pub unit: Option<String>,
+    pub user_log: Option<UserLog>,
+}
+
+impl RunDirectory {
+    /// The live run that this process is part of.
+    pub fn enclosing() -> Option<Self> {
+        std::env::var_os(VARIABLE).map(PathBuf::from).filter(|path| store::is_live(path)).map(Self)
+    }
+
+    /// The trace of a Terraform that does not come through the shim.
+    pub fn shared_trace(&self) -> PathBuf {
+        self.0.join("trace.log")
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.0.join("output.log")
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.0.join("ledger")
+    }
+
+    pub fn setup(&self) -> PathBuf {
+        self.0.join("setup.json")
+    }
+
+    pub fn shims(&self) -> PathBuf {
+        self.0.join("bin")
+    }
+
+    /// Makes a trace for one Terraform. The note comes first, so whoever finds the trace has it.
+    pub fn add_trace(&self, note: &TraceNote) -> io::Result<PathBuf> {
+        let trace = self.0.join(format!("trace-{}-{:04x}.log", std::process::id(), fastrand::u16(..)));
+        write_json(&trace.with_extension("json"), note)?;
+        open_private(&trace)?;
+        Ok(trace)
+    }
+
+    pub fn traces(&self) -> io::Result<Vec<PathBuf>> {
+        let names = fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(names
+            .filter(|name| name.starts_with("trace") && name.ends_with(".log"))
+            .map(|name| self.0.join(name))
+            .collect())
+    }
+
+    /// Points these traces at `/dev/null`, in a directory made anew if it has gone: a Terraform
+    /// that cannot open its trace writes it to stderr.
+    pub fn plug<'a>(&self, traces: impl Iterator<Item = &'a Path>) {
+        let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        for trace in traces {
+            let _ = symlink("/dev/null", trace);
+        }
+    }
+
+    /// Those of the traces and the output that are asked for, and hold something.
+    pub fn logs(&self, traces: bool, output: bool) -> Vec<PathBuf> {
+        let mut logs = self.traces().ok().filter(|_| traces).unwrap_or_default();
+        logs.sort();
+        logs.extend(output.then(|| self.output()));
+        logs.retain(|log| fs::symlink_metadata(log).is_ok_and(|file| file.is_file() && file.len() > 0));
+        logs
+    }
+
+    /// Deletes all but these files, and the directory too if that leaves it empty.
+    pub fn clear_except(&self, kept: &[PathBuf]) {
+        for path in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if !kept.contains(&path) {
+                let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+            }
+        }
+        let _ = fs::remove_dir(&self.0);
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        nix::sys::statvfs::statvfs(&self.0)
+            .is_ok_and(|disk| disk.blocks_available() * disk.fragment_size() < 1 << 20)
+    }
+
+    /// Whether a trace could grow, be the limit a disk's or a quota's.
+    pub fn has_room(&self) -> bool {
+        tempfile::tempfile_in(&self.0)
+            .and_then(|mut file| io::Write::write_all(&mut file, &[1; 64 << 10]))
+            .is_ok()
+    }
+
+    pub fn listen(&self) -> io::Result<UnixListener> {
+        let directory = File::open(&self.0)?;
+        let path = os::short_path(&directory).join("control");
+        let listener = UnixListener::bind(&path)?;
+        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        Ok(listener)
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        let directory = File::open(&self.0)?;
+        UnixStream::connect(os::short_path(&directory).join("control"))
+    }
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    crate::protocol::send(open_private(path)?, value)
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> io::Result<T> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
