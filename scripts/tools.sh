@@ -49,6 +49,10 @@ install_debian() {
     command -v "${pair%%=*}" >/dev/null || missing+=("${pair#*=}")
   done
   [ "${#missing[@]}" -gt 0 ] || return 0
+  if [ "$(id -u)" != 0 ]; then
+    echo "Install these packages first: ${missing[*]}" >&2
+    exit 1
+  fi
   need apt-get "Install these with your own package manager: ${missing[*]}"
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

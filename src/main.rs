@@ -7,9 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use tfwatch::cli::{self, Cli, Subcommand};
-use tfwatch::commands::{self, service};
-use tfwatch::{OWN_ERROR, report, settings, shim};
+use tfwatch::cli::{self, Cli};
+use tfwatch::{OWN_ERROR, commands, shim};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -28,33 +27,10 @@ fn main() -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { OWN_ERROR } else { 0 });
         }
     };
-    ExitCode::from(start_diagnostics().and_then(|()| dispatch(cli)).unwrap_or_else(|error| {
+    ExitCode::from(start_diagnostics().and_then(|()| commands::dispatch(cli)).unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "tfwatch: {error:#}");
         OWN_ERROR
     }))
-}
-
-fn dispatch(cli: Cli) -> Result<u8> {
-    let Some(action) = cli.action else { return commands::run::supervise(cli.run, None) };
-    match action {
-        Subcommand::Start(run) => service::start(&run),
-        Subcommand::Status { run, json } => print(commands::status::status(run.as_deref(), json)?),
-        Subcommand::Attach { run } => commands::attach::attach(run.as_deref()),
-        Subcommand::Extend { run, by } => print(commands::extend::extend(run.as_deref(), &by)?),
-        Subcommand::Stop { run, force } => print(commands::stop::stop(run.as_deref(), force)?),
-        Subcommand::Report { run, format, aws_health } => {
-            print(commands::report::report(run.as_deref(), format, aws_health)?)
-        }
-        Subcommand::Explain { file, format } => {
-            print(report::render(&commands::explain::explain(&file)?, format))
-        }
-        Subcommand::Config { flags } => print(settings::describe(&flags)?),
-        Subcommand::Completions { shell } => print(cli::completions(shell)),
-        Subcommand::Man => print(cli::man_page()?),
-        Subcommand::Service(run) => service::serve(run, None),
-        Subcommand::TakeHandover { file } => service::take_handover(&file),
-        Subcommand::ServiceStopped => service::clean_up(),
-    }
 }
 
 /// tfwatch's own diagnostics, on stderr, if `TFWATCH_LOG` asks for them.
@@ -68,12 +44,4 @@ fn start_diagnostics() -> Result<()> {
         .with(filter)
         .init();
     Ok(())
-}
-
-/// A reader that has seen enough (`| head`) is no error.
-fn print(text: impl AsRef<[u8]>) -> Result<u8> {
-    match io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(0),
-    }
 }

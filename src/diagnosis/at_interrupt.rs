@@ -10,7 +10,8 @@ use crate::calls::CallStatus;
 use crate::parse::core_event::CoreEvent;
 use crate::parse::log_line::LogLine;
 use crate::state::MAX_VERTICES;
-use crate::state::terraform::{Terraform, Unended};
+use crate::state::printed::Unended;
+use crate::state::terraform::Terraform;
 use crate::state::vertex::Fate;
 use crate::time::Moment;
 
@@ -65,7 +66,7 @@ pub fn take(snapshot: &mut Option<AtInterrupt>, terraform: &mut Terraform, now: 
     *snapshot = Some(AtInterrupt {
         in_flight,
         unowned: terraform.calls.unowned_at(now),
-        unended: terraform.unended.clone(),
+        unended: terraform.printed.unended.clone(),
         lists_skipped: terraform.graph.last_heartbeat.is_none(),
     });
 }

@@ -65,7 +65,13 @@ impl Diagnosis<'_> {
             {
                 let (unit, next_steps) =
                     (work.blocker.unit.clone(), advice::for_cut_change(&work, vertex, commands));
-                record.unconfirmed.push(Unconfirmed { vertex: vertex.clone(), action, unit, next_steps });
+                record.unconfirmed.push(Unconfirmed {
+                    vertex: vertex.clone(),
+                    action,
+                    id: None,
+                    unit,
+                    next_steps,
+                });
             }
             let next_steps = advice::for_blocker(&work, commands, self.calendar.at(self.at));
             let blocker = &mut work.blocker;

@@ -5,7 +5,7 @@ use crate::diagnosis::blockers::InFlight;
 use crate::record::{Blocker, Cause, Phase};
 use crate::state::invocation::Purpose;
 use crate::state::outside_graph::Stage;
-use crate::state::terraform::Change;
+use crate::state::printed::Change;
 use crate::state::vertex::Fate;
 use crate::time::Moment;
 
@@ -50,9 +50,10 @@ impl SavedRuns {
             && terraform.graph.phase.is_some()
             && !terraform.outside.has_concluded()
             && terraform.outside.stage == Stage::Core
-            && !terraform.unended.is_empty()
+            && !terraform.printed.unended.is_empty()
         {
-            let latest = terraform.unended.iter().max_by_key(|(vertex, change)| (change.began, *vertex));
+            let latest =
+                terraform.printed.unended.iter().max_by_key(|(vertex, change)| (change.began, *vertex));
             notes.extend(latest.map(|(vertex, _)| {
                 format!(
                     "The last change to begin was {vertex}; at this level nothing shows whether it ended."
@@ -65,8 +66,10 @@ impl SavedRuns {
     /// Below TRACE nothing logs the end of a change, but output in the same file does.
     fn unended_changes(&self, at: Moment) -> Vec<InFlight> {
         let terraform = &self.terraform;
-        let changes =
-            self.at_interrupt.as_ref().map_or(&terraform.unended, |at_interrupt| &at_interrupt.unended);
+        let changes = self
+            .at_interrupt
+            .as_ref()
+            .map_or(&terraform.printed.unended, |at_interrupt| &at_interrupt.unended);
         let is_known = (self.has_output || changes.len() == 1)
             && (self.at_interrupt.is_some() || !terraform.outside.has_concluded());
         let is_known = is_known

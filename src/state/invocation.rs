@@ -1,5 +1,6 @@
 //! What one Terraform was asked to do, from the arguments that it logs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::SignedDuration;
@@ -12,6 +13,8 @@ pub struct Invocation {
     pub argv: Vec<String>,
     /// The subcommand and what follows, with what `TF_CLI_ARGS` adds.
     pub arguments: Vec<String>,
+    /// `TF_WORKSPACE`, `TF_DATA_DIR` and `TF_CLI_ARGS*`, as this Terraform has them. Raw.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// What a subcommand may do to state outside an apply walk.

@@ -4,6 +4,7 @@ pub mod graph;
 pub mod invocation;
 mod kill_risk;
 pub mod outside_graph;
+pub mod printed;
 pub mod terraform;
 pub mod timeline;
 pub mod vertex;

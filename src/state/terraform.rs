@@ -1,33 +1,23 @@
 //! The state of one trace: its records go to the graph, the stage outside it, and the calls.
 
 use bstr::ByteSlice;
-use rustc_hash::FxHashMap;
 
 use super::Origin;
 use super::graph::Graph;
 use super::invocation::{Invocation, Purpose};
 use super::outside_graph::{OutsideGraph, Stage};
+use super::printed::Printed;
 use super::vertex::{RunningVertex, comparable_command};
 use crate::address::{Kind, provider_type};
 use crate::calls::{Calls, LogEntry, Owner, Task};
 use crate::parse::core_event::{CoreEvent, OutsideEvent, Step};
 use crate::parse::log_line::LogLine;
 use crate::parse::output_event::{OutputEvent, WorkEvent};
-use crate::record::{Action, Cause, Lock, Phase, Program, Version};
+use crate::record::{Lock, Phase, Program, Version};
 use crate::time::Moment;
 
 /// Past this size a record's body is dropped, and only its keys are kept.
 const MAX_BODY: usize = 1 << 20;
-
-/// A change in a log that names no vertices.
-#[derive(Clone, Copy, Debug)]
-pub struct Change {
-    pub action: Action,
-    pub began: Moment,
-    pub cause: Cause,
-}
-
-pub type Unended = FxHashMap<String, Change>;
 
 /// A record that may yet get more lines.
 #[derive(Debug, Default)]
@@ -62,8 +52,7 @@ pub struct Terraform {
     /// A change has begun since the trace was last idle.
     pub has_changed: bool,
     pub has_failed: bool,
-    /// Below TRACE: the changes that have begun, and that output has not shown to have ended.
-    pub unended: Unended,
+    pub printed: Printed,
     pub interrupts: usize,
 
     pub lock: Option<Lock>,
@@ -222,7 +211,7 @@ impl Terraform {
             CoreEvent::Launched(ref argv) => {
                 self.turn_to(Stage::Core, now);
                 self.outside = OutsideGraph::new(self.graph.next_work().0, now);
-                self.invocation = Some(Invocation { argv: argv.clone(), arguments: Vec::new() });
+                self.invocation = Some(Invocation { argv: argv.clone(), ..Invocation::default() });
             }
             CoreEvent::Arguments(ref arguments) => {
                 let invocation = self.invocation.get_or_insert_default();
@@ -250,7 +239,7 @@ impl Terraform {
         self.has_changed |= step.is_changing();
         match step {
             _ if self.is_legible => self.graph.step(address, step, &mut self.calls, now),
-            Step::Change(action) => self.note_change(&address.to_str_lossy(), action, now),
+            Step::Change(action) => self.printed.note_change(&address.to_str_lossy(), action, now),
             _ => {}
         }
     }
@@ -296,17 +285,9 @@ impl Terraform {
     }
 
     fn read_output_about(&mut self, address: &str, event: &WorkEvent, now: Moment) -> bool {
-        match (event, self.unended.get_mut(address)) {
-            (WorkEvent::Ended, _) => {
-                self.unended.remove(address);
-                return true;
-            }
-            (&WorkEvent::Began { action: Some(action), .. }, _) if !self.is_legible => {
-                self.note_change(address, action, now)
-            }
-            (WorkEvent::Executing(_), Some(change)) => change.cause = Cause::LocalCommand,
-            (WorkEvent::Connecting(_), Some(change)) => change.cause = Cause::RemoteCommand,
-            _ => {}
+        self.printed.read_about(address, event, !self.is_legible, now);
+        if *event == WorkEvent::Ended {
+            return true;
         }
         let Some(running) = self.graph.running_at(address.as_bytes()) else { return false };
         let command = &mut running.command;
@@ -329,12 +310,6 @@ impl Terraform {
             }
         }
         true
-    }
-
-    fn note_change(&mut self, address: &str, action: Action, began: Moment) {
-        if self.unended.len() < crate::state::MAX_VERTICES {
-            self.unended.insert(address.to_owned(), Change { action, began, cause: Cause::Unknown });
-        }
     }
 
     fn note_version(&mut self, name: &str, version: &str) {

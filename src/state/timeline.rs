@@ -55,6 +55,7 @@ pub fn append(spans: &mut Vec<Span>, graph: &Graph, unit: Option<&str>, origin: 
         action: interval.action,
         start_ms: interval.start_ms.saturating_sub(origin_ms),
         end_ms: interval.end_ms.map(|end_ms| end_ms.saturating_sub(origin_ms)),
+        failed: false,
         after: interval.after.map(|index| first + index as usize),
     }));
     for running in graph.running.values() {

@@ -1,21 +1,19 @@
 //! Every format of a report, from stored and invented records.
 
-mod sandbox;
-
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::Value;
 use tfwatch::record::{Blocker, Outcome, Phase, Reason, Record, Span, Unconfirmed};
 use tfwatch::report::{Format, headline, render, summary};
 use tfwatch::text::printable;
 
-use sandbox::assert_holds;
+use crate::sandbox::assert_holds;
 
 const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Markdown, Format::Html];
 const HOSTILE: &str = "k[\"<script>alert(1)</script> `` ``` | \\| *a* _b_ [c](http://d.test) ![e](f) @team &lt; \
     \x1b[2J\u{9b}\u{202e}\n::error::x\r\n# h ##[error] %0A\"]";
 
 fn stored() -> Record {
-    serde_json::from_str(include_str!("fixtures/records/format-1.json")).unwrap()
+    serde_json::from_str(include_str!("../fixtures/records/format-1.json")).unwrap()
 }
 
 #[test]

@@ -1,101 +1,7 @@
-//! The run record: the one JSON document that a run leaves, and that every report is made from.
-//!
-//! Its fields are the allow-list of what may leave a trace. A new field needs a default, so that
-//! stored records keep opening.
-
-use std::path::PathBuf;
+//! The parts of a record that describe work in flight.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-pub const FORMAT: u32 = 1;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub format: u32,
-    pub id: String,
-    /// The command line, with secret values masked.
-    pub command: Vec<String>,
-    pub directory: Option<String>,
-    pub started_at: Option<Timestamp>,
-    pub ended_at: Option<Timestamp>,
-    pub outcome: Outcome,
-    pub exit_code: Option<i32>,
-    pub interrupts: Vec<Interrupt>,
-    /// What was running at the interrupt; in a live run, what is running now.
-    pub blockers: Vec<Blocker>,
-    pub unconfirmed: Vec<Unconfirmed>,
-    /// When `blockers` was taken.
-    #[serde(default)]
-    pub diagnosed_at: Option<Timestamp>,
-    /// In a live run, the seconds until the interrupt if nothing moves.
-    #[serde(default)]
-    pub seconds_left: Option<u64>,
-    #[serde(default)]
-    pub errored_state: Vec<ErroredState>,
-    /// The tool and its providers, such as `terraform 1.15.5`.
-    #[serde(default)]
-    pub versions: Vec<Version>,
-    /// The URL of a remote (HCP) run, which may go on there.
-    #[serde(default)]
-    pub remote_run: Option<String>,
-    /// Whole sentences that the reader should know: a forced step, a lock that may remain.
-    #[serde(default)]
-    pub notes: Vec<String>,
-    /// Raw logs that were kept. They hold secrets.
-    #[serde(default)]
-    pub logs: Vec<PathBuf>,
-    /// The systemd unit of a service.
-    #[serde(default)]
-    pub service: Option<String>,
-    /// The supervisor's process id. It is for people: nothing signals it.
-    #[serde(default)]
-    pub supervisor_pid: Option<i32>,
-    /// What `report --aws-health` found. It is never stored.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aws_health: Option<Health>,
-    /// Last in the file, because listings stop reading here.
-    #[serde(default)]
-    pub timeline: Vec<Span>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    #[default]
-    Running,
-    Succeeded,
-    Failed,
-    Stalled,
-    TimedOut,
-    Stopped,
-    Lost,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Interrupt {
-    /// Unknown in a saved log.
-    pub pid: Option<i32>,
-    pub at: Timestamp,
-    pub reason: Reason,
-}
-
-/// Why a run was interrupted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    Stall,
-    Timeout,
-    Sigint,
-    Sigterm,
-    Hangup,
-    /// `tfwatch stop`.
-    Stop,
-    /// The foreground tfwatch or a service's supervisor was killed.
-    Killed,
-    /// Someone else signalled Terraform; tfwatch sent nothing.
-    External,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Blocker {
@@ -121,6 +27,11 @@ pub struct Blocker {
     pub action: Option<Action>,
     #[serde(default)]
     pub process: Option<Program>,
+    #[serde(default)]
+    pub connection: Option<Connection>,
+    /// Where its provider stood when tfwatch had to end it, innermost call first.
+    #[serde(default)]
+    pub stack: Option<Vec<Frame>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -271,6 +182,9 @@ impl Program {
 pub struct Unconfirmed {
     pub vertex: String,
     pub action: Action,
+    /// The remote object's id, unless it may be a secret.
+    #[serde(default)]
+    pub id: Option<String>,
     #[serde(default)]
     pub unit: Option<String>,
 
@@ -278,51 +192,34 @@ pub struct Unconfirmed {
     pub next_steps: Vec<Advice>,
 }
 
-/// State that Terraform could not save to its backend.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ErroredState {
-    pub file: String,
-    /// The `state push` command.
-    pub command: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Version {
-    pub name: String,
-    pub version: String,
-}
-
-/// What AWS Health says about the services and regions of the blockers' calls.
+/// The connection that a blocker waits on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Health {
-    pub services: Vec<String>,
-    pub regions: Vec<String>,
-    pub events: Vec<HealthEvent>,
-    /// Why there is no answer.
-    pub problem: Option<String>,
+pub struct Connection {
+    /// A host and its port.
+    pub peer: String,
+    pub state: ConnectionState,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HealthEvent {
-    pub title: String,
-    pub service: String,
-    pub region: String,
-    pub started_at: Option<Timestamp>,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ConnectionState {
+    /// It has not opened, and has not been refused.
+    #[default]
+    Connecting,
+    Refused,
+    /// The host's name does not resolve.
+    Unresolved,
+    Unreachable,
+    /// A request was sent, and nothing has come back.
+    Unanswered,
+    /// Requests get answers.
+    Answered,
 }
 
-/// The time for which a resource or provider really ran, in milliseconds from `started_at`.
+/// One call on a Go stack, without its arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Span {
-    pub vertex: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unit: Option<String>,
-    pub phase: Phase,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub action: Option<Action>,
-    pub start_ms: u64,
-    /// Absent if it never finished.
-    pub end_ms: Option<u64>,
-    /// The index of the span whose end let this one start: its step on the critical path.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub after: Option<usize>,
+pub struct Frame {
+    pub function: String,
+    /// `file:line`
+    pub location: String,
 }

@@ -3,5 +3,5 @@
 mod diagnoses;
 mod kill_risk;
 mod properties;
-mod scene;
+pub mod scene;
 mod stalls;

@@ -1,15 +1,13 @@
 //! `tfwatch explain` on logs as people really have them.
 
-mod sandbox;
-
 use serde_json::{Value, json};
 use tfwatch::parse::MAX_LINE;
 use tfwatch::state::MAX_VERTICES;
 
-use sandbox::Sandbox;
+use crate::sandbox::Sandbox;
 
-const HUNG: &str = include_str!("corpus/local-exec-interrupted.log");
-const FINISHED: &str = include_str!("corpus/finished-apply.log");
+const HUNG: &str = include_str!("../corpus/local-exec-interrupted.log");
+const FINISHED: &str = include_str!("../corpus/finished-apply.log");
 const RAN: [&str; 2] = [r#"module.m.time_static.h["q\"x"]"#, r#"module.m.time_static.h["a b"]"#];
 
 fn explain(log: impl AsRef<[u8]>) -> Value {
@@ -33,10 +31,7 @@ fn before_interrupt() -> &'static str {
 
 #[test]
 fn every_way_of_saving_a_log_gives_the_same_record() {
-    let corpus = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
-    let mut paths: Vec<_> = corpus.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
-    for path in paths {
+    for path in crate::corpus::logs() {
         let log = std::fs::read_to_string(&path).unwrap();
         let windows = format!("\u{feff}{}", log.replace('\n', "\r\n"));
         let forms = [
@@ -102,7 +97,7 @@ fn a_log_of_many_chunks_is_read_in_order() {
 
 #[test]
 fn a_first_line_that_has_lost_its_time_takes_that_of_the_next() {
-    let log = include_str!("corpus/excerpt-provider.log");
+    let log = include_str!("../corpus/excerpt-provider.log");
     let record = explain(log.split_once(' ').unwrap().1);
     for time in [&record["started_at"], &record["blockers"][0]["since"]] {
         assert_eq!(time.as_str().unwrap()[..10], log[..10]);
@@ -111,7 +106,7 @@ fn a_first_line_that_has_lost_its_time_takes_that_of_the_next() {
 
 #[test]
 fn an_excerpt_needs_no_times() {
-    let log = include_str!("corpus/excerpt-provider.log");
+    let log = include_str!("../corpus/excerpt-provider.log");
     let record = explain(each_line(log, |_, line| line.split_once(' ').unwrap().1.into()));
     assert_eq!(vertices(&record), [r#"provider["registry.terraform.io/hashicorp/aws"]"#]);
     assert_eq!(record["started_at"], Value::Null);

@@ -1,7 +1,5 @@
 //! The store of runs, `tfwatch status`, and the masking of what a record holds.
 
-mod sandbox;
-
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -16,9 +14,9 @@ use tfwatch::record::{Outcome, Record};
 use tfwatch::store;
 use tfwatch::store::{NewRun, Store};
 
-use sandbox::{Sandbox, assert_holds};
+use crate::sandbox::{Sandbox, assert_holds};
 
-const FORMAT_1: &str = include_str!("fixtures/records/format-1.json");
+const FORMAT_1: &str = include_str!("../fixtures/records/format-1.json");
 const STATE: &str = "home/.local/state/tfwatch";
 
 fn stored() -> Record {

@@ -1,14 +1,12 @@
 //! The four layers of settings, and what a bad one is told.
 
-mod sandbox;
-
 use std::time::Duration;
 
 use tfwatch::identify::working_directory;
 use tfwatch::settings::{Flags, Settings, Windows};
 use tfwatch::time::Limit;
 
-use sandbox::{Sandbox, assert_holds};
+use crate::sandbox::{Sandbox, assert_holds};
 
 const USER: &str = "home/.config/tfwatch/config.toml";
 const PROJECT: &str = "work/tfwatch.toml";
@@ -114,7 +112,7 @@ fn the_shipped_file_loads_and_its_rule_beats_the_flag() {
         _ => format!("{line}\n"),
     };
     let sandbox = Sandbox::new();
-    sandbox.write(USER, include_str!("../config/tfwatch.toml").lines().map(uncomment).collect::<String>());
+    sandbox.write(USER, include_str!("../../config/tfwatch.toml").lines().map(uncomment).collect::<String>());
     let all = config(&sandbox, "tfwatch config");
     assert!(!all.contains("# default"), "a key is missing from the shipped file:\n{all}");
     assert_holds(&all, &["nightly", "on_warn", "on_stall", "on_exit"]);

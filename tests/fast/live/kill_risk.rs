@@ -2,7 +2,7 @@
 
 use tfwatch::state::KillRisk;
 
-use crate::scene::{SHARED, Scene};
+use super::scene::{SHARED, Scene};
 
 #[test]
 fn exposure_is_never_wrongly_safe() {

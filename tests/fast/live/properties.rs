@@ -10,15 +10,10 @@ use tfwatch::parse::prefix::LineReader;
 use tfwatch::record::Record;
 use tfwatch::saved::{Replay, Unreadable};
 
-use crate::scene::{SHARED, Scene};
+use super::scene::{SHARED, Scene};
 
-static LOGS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-    let corpus = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
-    let mut paths: Vec<_> = corpus.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
-    paths.sort();
-    paths.into_iter().map(|path| std::fs::read(path).unwrap()).collect()
-});
+static LOGS: LazyLock<Vec<Vec<u8>>> =
+    LazyLock::new(|| crate::corpus::logs().into_iter().map(|path| std::fs::read(path).unwrap()).collect());
 
 /// What both pipelines make of a log that arrives in pieces of these sizes.
 fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Record) {

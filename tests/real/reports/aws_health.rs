@@ -12,7 +12,7 @@ const DASHBOARD: &str = "https://health.aws.amazon.com/health/home";
 
 fn project(server: &Server) -> Project {
     let mut project = Project::new(Tool::AWS, "");
-    project.write("run.json", include_str!("../fixtures/records/format-1.json"));
+    project.write("run.json", include_str!("../../fixtures/records/format-1.json"));
     let endpoint = format!("http://{}", server.server_addr());
     let variables =
         [("AWS_ENDPOINT_URL", &*endpoint), ("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "b")];

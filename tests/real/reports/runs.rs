@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::report_page::measure;
+use super::page::measure;
 use crate::support::{Project, Tool, wait_until};
 
 const APPLY: &str = "terraform apply -auto-approve";

@@ -4,7 +4,7 @@ use tfwatch::live::Attention;
 use tfwatch::process::Role;
 use tfwatch::record::{Action, Advice, ProcessState};
 
-use crate::scene::{SHARED, Scene, TERRAFORM, process, settings};
+use super::scene::{SHARED, Scene, TERRAFORM, process, settings};
 
 fn commands(steps: &[Advice]) -> Vec<&str> {
     steps.iter().filter_map(|step| step.command.as_deref()).collect()

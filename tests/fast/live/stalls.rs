@@ -7,7 +7,7 @@ use tfwatch::process::Role;
 use tfwatch::settings::Settings;
 use tfwatch::time::Limit;
 
-use crate::scene::{Scene, TERRAFORM, process, seconds, settings};
+use super::scene::{Scene, TERRAFORM, process, seconds, settings};
 
 type Act = fn(&mut Scene) -> &mut Scene;
 

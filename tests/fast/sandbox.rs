@@ -1,5 +1,4 @@
 //! Runs the built tfwatch in a temporary directory, with a home and an environment of its own.
-#![allow(dead_code)]
 
 use std::fs;
 use std::path::PathBuf;

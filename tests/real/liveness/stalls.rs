@@ -7,9 +7,9 @@ use std::thread;
 use serde_json::{Value, json};
 use tiny_http::{Response, Server};
 
-use super::support::apply::APPLY;
-use super::support::backend::Backend;
-use super::support::{Project, Tool, sleep, wait_until};
+use crate::support::apply::APPLY;
+use crate::support::backend::Backend;
+use crate::support::{Project, Tool, sleep, wait_until};
 
 const ONE_RESOURCE: &str = "resource \"terraform_data\" \"a\" {}\n";
 const HELD: &str = r#"{"ID":"7d1c2f0e","Who":"runner@ci-7","Created":"2024-05-01T10:00:00Z"}"#;

@@ -4,10 +4,11 @@
 //! arrays must match item for item. Its `about` key says how the log was made.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::path::PathBuf;
 
 use serde_json::Value;
+
+use crate::sandbox::Sandbox;
 
 fn differences(path: &str, expected: &Value, found: &Value, all: &mut Vec<String>) {
     match (expected, found) {
@@ -26,25 +27,29 @@ fn differences(path: &str, expected: &Value, found: &Value, all: &mut Vec<String
     }
 }
 
-#[test]
-fn every_log_gets_its_diagnosis() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/corpus");
-    let mut logs: Vec<_> = fs::read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()).collect();
+/// Every log of the corpus, in order of name.
+pub fn logs() -> Vec<PathBuf> {
+    let corpus = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
+    let mut logs: Vec<_> = corpus.map(|entry| entry.unwrap().path()).collect();
     logs.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
     logs.sort();
     assert!(!logs.is_empty());
+    logs
+}
+
+#[test]
+fn every_log_gets_its_diagnosis() {
     let mut faults = Vec::new();
-    for log in logs {
+    for log in logs() {
         let name = log.file_stem().unwrap().to_string_lossy();
         let expected = fs::read(log.with_extension("expected.json"));
         let mut expected: Value = serde_json::from_slice(&expected.expect(&name)).expect(&name);
         expected.as_object_mut().unwrap().remove("about");
         assert!(expected.get("blockers").is_some(), "{name} expects nothing of the blockers");
-        let mut explain = Command::new(env!("CARGO_BIN_EXE_tfwatch"));
-        let output = explain.args(["explain", "--format", "json"]).arg(&log).output().unwrap();
-        match serde_json::from_slice(&output.stdout) {
-            Ok(found) if output.status.success() => differences(&name, &expected, &found, &mut faults),
-            _ => faults.push(format!("{name}: {}", String::from_utf8_lossy(&output.stderr))),
+        let answer = Sandbox::new().run(&format!("tfwatch explain --format json {log:?}"));
+        match serde_json::from_str(&answer.stdout) {
+            Ok(found) if answer.code == 0 => differences(&name, &expected, &found, &mut faults),
+            _ => faults.push(format!("{name}: {}", answer.stderr)),
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));

@@ -34,7 +34,7 @@ fn first_word(text: &str) -> &str {
 /// The crate's modules, in the order of `lib.rs`.
 fn modules() -> Vec<&'static str> {
     let declared = |line: &'static str| line.trim_start_matches("pub ").strip_prefix("mod ");
-    include_str!("../src/lib.rs").lines().filter_map(declared).map(first_word).collect()
+    include_str!("../../src/lib.rs").lines().filter_map(declared).map(first_word).collect()
 }
 
 #[test]

@@ -8,10 +8,10 @@ use tfwatch::record::{Action, Outcome, Phase, Record, Span};
 use tfwatch::report::{Format, render};
 
 /// The report allows no script of its own, so it is measured from a page around it.
-const MEASURE: &str = include_str!("../fixtures/records/measure.html");
+const MEASURE: &str = include_str!("../../fixtures/records/measure.html");
 
 fn stored() -> Record {
-    serde_json::from_str(include_str!("../fixtures/records/format-1.json")).unwrap()
+    serde_json::from_str(include_str!("../../fixtures/records/format-1.json")).unwrap()
 }
 
 pub fn measure(html: &str, dark: bool) -> Value {
@@ -59,6 +59,7 @@ fn a_stall_is_marked_and_legible_in_light_and_dark() {
 #[test]
 fn ten_thousand_resources_fit_a_screen_or_two_and_the_slow_one_stands_out() {
     let span = |index: usize| Span {
+        failed: false,
         vertex: format!(
             "module.team_{}.aws_kind_{}.a_rather_long_name[\"{index}\"]",
             index % 300,

@@ -1,0 +1,11 @@
+//! The tests that need no real tools.
+
+mod cli;
+mod corpus;
+mod explain;
+mod layout;
+mod live;
+mod records;
+mod reports;
+mod sandbox;
+mod settings;

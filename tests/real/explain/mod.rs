@@ -1,0 +1,1 @@
+//! Explaining what the real tools print and log.

@@ -1,0 +1,3 @@
+//! Which work is left alone and which is stalled.
+
+mod stalls;

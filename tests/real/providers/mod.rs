@@ -1,0 +1,4 @@
+//! Real providers in front of a fake cloud.
+
+mod aws;
+mod various;

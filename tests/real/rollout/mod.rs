@@ -1,0 +1,1 @@
+//! Releases, the Action, the alias, shared settings and alerts.

@@ -1,0 +1,1 @@
+//! What tfwatch says became of state, the lock and each change.
