@@ -5,6 +5,8 @@
 //! `docs/architecture.md` has the glossary.
 
 // Vocabulary: pure.
+pub mod failure;
+
 pub mod text;
 
 pub mod time;
