@@ -112,6 +112,8 @@ fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString]) -> Varia
         pid: Some(std::process::id() as i32),
         directory: Some(identify::working_directory(words).to_string_lossy().into()),
         unit: identify::has_ancestor(Role::Terragrunt).then(|| unit.to_string_lossy().into()),
+        argv: words.iter().map(|word| word.to_string_lossy().into()).collect(),
+        variables: identify::invocation_variables(env::vars_os()),
         user_log: UserLog::wanted_in(&wanted),
     };
     match crate::store::is_live(&run.0).then(|| run.add_trace(&note)) {

@@ -26,6 +26,8 @@ pub struct InFlight {
     pub writes_state: bool,
     /// What a prompt asks for, such as `var.region`.
     pub question: Option<String>,
+    /// The id of the object that it works on. Raw: it may be a secret.
+    pub remote_id: Option<String>,
 }
 
 impl InFlight {
@@ -146,6 +148,7 @@ impl Terraform {
             advanced: running.stepped,
             alive_at: self.life_of(running),
             fate: running.cut.then_some(Fate::Unknown),
+            remote_id: running.remote_id.clone(),
             ..InFlight::default()
         }
     }

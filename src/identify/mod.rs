@@ -2,6 +2,7 @@
 
 mod go_module;
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +12,7 @@ use std::{fs, io};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::os::{self, Lister};
-use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner};
+use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner, shapes_invocation};
 
 pub use go_module::role_of;
 
@@ -38,6 +39,9 @@ impl Scanner {
         for outer in tree.members.iter_mut().filter(|it| self.outer_terraforms.contains(&it.id)) {
             outer.role = Role::OuterTerraform;
         }
+        for terraform in tree.members.iter_mut().filter(|it| it.is_terraform()) {
+            terraform.variables = invocation_variables(terraform.id.variables());
+        }
         // Terraform and its providers are Go programs, whose traffic their own counters already hold.
         os::add_traffic(tree.members.iter_mut().filter(|it| it.role == Role::Other));
         Ok(tree)
@@ -59,6 +63,14 @@ impl Scanner {
 /// Whether the nearest Terraform or Terragrunt above this process has this role.
 pub fn has_ancestor(role: Role) -> bool {
     os::ancestor_executables().map(|path| role_of(&path)).find(|found| *found != Role::Other) == Some(role)
+}
+
+/// The variables of an environment that change what a Terraform command line means.
+pub fn invocation_variables(
+    environment: impl Iterator<Item = (OsString, OsString)>,
+) -> BTreeMap<String, String> {
+    let text = environment.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    text.filter(|(name, value)| shapes_invocation(name) && !value.is_empty()).collect()
 }
 
 /// Where a Terraform started with these words works.

@@ -140,6 +140,11 @@ impl LiveRun {
         }
     }
 
+    /// tfwatch has killed the Terraform that writes this trace.
+    pub fn killed(&mut self, id: TraceId) {
+        self.traces[id.0].terraform.was_killed = true;
+    }
+
     /// How many interrupts this trace shows Terraform to have received.
     pub fn interrupts_in_trace(&self, id: TraceId) -> usize {
         self.traces[id.0].terraform.interrupts

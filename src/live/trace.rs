@@ -84,11 +84,8 @@ impl LiveTrace {
             {
                 self.terraform.turn_to(Stage::Core, now);
             }
-            if let ([only], Some(latest)) = (holders, &self.terraform.invocation)
-                && only.argv.get(1..) == latest.argv.get(1..)
-            {
-                // Those that came before it have gone.
-                self.terraform.purposes = self.terraform.purpose().into_iter().collect();
+            if let [only] = holders {
+                self.terraform.learn_from(only);
             }
             self.is_live = true;
             let found = attribution::attribute(&mut self.terraform, holders, processes, usage, now);

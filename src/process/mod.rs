@@ -2,6 +2,7 @@
 
 mod tree;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,8 @@ pub struct Process {
     pub trace: Option<TraceId>,
     /// Raw: it may hold secrets.
     pub argv: Vec<String>,
+    /// For a Terraform, those of its variables that [`shapes_invocation`] picks. Raw.
+    pub variables: BTreeMap<String, String>,
     pub role: Role,
     pub state: ProcessState,
     /// How long it has existed.
@@ -82,6 +85,11 @@ pub enum Role {
     Provider,
     #[default]
     Other,
+}
+
+/// Whether a variable changes what a Terraform command line means.
+pub fn shapes_invocation(name: &str) -> bool {
+    matches!(name, "TF_WORKSPACE" | "TF_DATA_DIR") || name.starts_with("TF_CLI_ARGS")
 }
 
 /// Up to 0.14, Terraform runs its provisioners as plugins from its own executable.

@@ -33,7 +33,7 @@ pub struct SavedRuns {
 impl SavedRuns {
     pub fn new(unit: Option<String>) -> Self {
         Self {
-            terraform: Terraform::new(Origin { directory: None, unit }),
+            terraform: Terraform::new(Origin { unit, ..Origin::default() }),
             at_interrupt: None,
             span: None,
             interrupted_at: None,

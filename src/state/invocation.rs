@@ -1,4 +1,4 @@
-//! What one Terraform was asked to do, from the arguments that it logs.
+//! What one Terraform was asked to do, from its command line and its variables.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -33,6 +33,20 @@ pub enum Purpose {
 }
 
 impl Invocation {
+    /// Works out the arguments as Terraform does: those in variables go right after the subcommand.
+    pub fn new(argv: Vec<String>, variables: BTreeMap<String, String>) -> Self {
+        let mut arguments: Vec<_> =
+            argv.iter().skip(1).skip_while(|word| word.starts_with("-chdir=")).cloned().collect();
+        let has_two_words =
+            matches!(arguments.first().map(String::as_str), Some("state" | "workspace" | "providers"))
+                && arguments.get(1).is_some_and(|word| !word.starts_with('-'));
+        let length = arguments.len().min(1 + usize::from(has_two_words));
+        let own = format!("TF_CLI_ARGS_{}", arguments[..length].join("_").replace('-', "_"));
+        let added = [&own, "TF_CLI_ARGS"].into_iter().filter_map(|name| shlex::split(variables.get(name)?));
+        arguments.splice(length..length, added.flatten());
+        Self { argv, arguments, variables }
+    }
+
     pub fn subcommand(&self) -> &str {
         self.arguments.first().map_or("", String::as_str)
     }

@@ -10,6 +10,11 @@ use crate::address::Kind;
 pub enum KillRisk {
     /// Only reads are in flight, in providers or external programs.
     Reads,
+    /// Only reads are in flight, and one is Terraform's own (`terraform_remote_state`), which ending the
+    /// providers does not end. Nothing is unsaved.
+    OwnRead {
+        lock_may_remain: bool,
+    },
     /// It waits on its backend, a download or a prompt, and has nothing unsaved.
     NothingUnsaved {
         lock_may_remain: bool,

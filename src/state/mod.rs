@@ -21,4 +21,8 @@ pub struct Origin {
     pub directory: Option<String>,
     /// The Terragrunt unit's directory.
     pub unit: Option<String>,
+    /// Its command line, if the shim saw it start. Raw: it may hold secrets.
+    pub argv: Vec<String>,
+    /// See [`Invocation::variables`](invocation::Invocation::variables).
+    pub variables: std::collections::BTreeMap<String, String>,
 }

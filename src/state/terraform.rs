@@ -13,6 +13,7 @@ use crate::calls::{Calls, LogEntry, Owner, Task};
 use crate::parse::core_event::{CoreEvent, OutsideEvent, Step};
 use crate::parse::log_line::LogLine;
 use crate::parse::output_event::{OutputEvent, WorkEvent};
+use crate::process::Process;
 use crate::record::{Lock, Phase, Program, Version};
 use crate::time::Moment;
 
@@ -54,6 +55,8 @@ pub struct Terraform {
     pub has_failed: bool,
     pub printed: Printed,
     pub interrupts: usize,
+    /// tfwatch has killed it.
+    pub was_killed: bool,
 
     pub lock: Option<Lock>,
     pub remote_run: Option<String>,
@@ -62,7 +65,32 @@ pub struct Terraform {
 
 impl Terraform {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, ..Self::default() }
+        let mut terraform = Self { origin, ..Self::default() };
+        if !terraform.origin.argv.is_empty() {
+            terraform
+                .invoke(Invocation::new(terraform.origin.argv.clone(), terraform.origin.variables.clone()));
+        }
+        terraform
+    }
+
+    /// Takes the command line from the only process that writes the trace, whatever the trace says of it.
+    pub fn learn_from(&mut self, process: &Process) {
+        let is_known = |known: &Invocation| known.argv.get(1..) == process.argv.get(1..);
+        match &mut self.invocation {
+            Some(known) if is_known(known) && known.variables == process.variables => {}
+            // The Terraform that logged last has started since the sample, or has already gone.
+            Some(known) if !is_known(known) => return,
+            _ => self.invoke(Invocation::new(process.argv.clone(), process.variables.clone())),
+        }
+        // Those that came before it have gone.
+        self.purposes = self.purpose().into_iter().collect();
+    }
+
+    fn invoke(&mut self, invocation: Invocation) {
+        if !self.purposes.contains(&invocation.purpose()) {
+            self.purposes.push(invocation.purpose());
+        }
+        self.invocation = Some(invocation);
     }
 
     pub fn tool(&self) -> &str {
@@ -211,14 +239,11 @@ impl Terraform {
             CoreEvent::Launched(ref argv) => {
                 self.turn_to(Stage::Core, now);
                 self.outside = OutsideGraph::new(self.graph.next_work().0, now);
-                self.invocation = Some(Invocation { argv: argv.clone(), ..Invocation::default() });
+                self.invoke(Invocation::new(argv.clone(), self.origin.variables.clone()));
             }
             CoreEvent::Arguments(ref arguments) => {
-                let invocation = self.invocation.get_or_insert_default();
-                invocation.arguments.clone_from(arguments);
-                if !self.purposes.contains(&invocation.purpose()) {
-                    self.purposes.push(invocation.purpose());
-                }
+                let known = self.invocation.take().unwrap_or_default();
+                self.invoke(Invocation { arguments: arguments.clone(), ..known });
             }
             CoreEvent::Walk(phase) => {
                 self.turn_to(Stage::Core, now);
@@ -292,7 +317,10 @@ impl Terraform {
         let Some(running) = self.graph.running_at(address.as_bytes()) else { return false };
         let command = &mut running.command;
         match event {
-            WorkEvent::Began { id: Some(id), .. } => self.calls.identify(running.id, id),
+            WorkEvent::Began { id: Some(id), .. } => {
+                self.calls.identify(running.id, id);
+                running.remote_id = Some(id.clone());
+            }
             WorkEvent::Began { .. } | WorkEvent::Ended => {}
             // The trace has yet to show the provisioner.
             _ if !matches!(running.step, Step::Provision { .. }) => return false,

@@ -30,6 +30,8 @@ pub struct RunningVertex {
     pub core_busy: bool,
     pub command: VertexCommand,
     pub span: Option<u32>,
+    /// From `[id=...]` in the output. Raw: it may be a secret.
+    pub remote_id: Option<String>,
 }
 
 /// The provisioner or external program that a vertex waits on.
@@ -71,6 +73,7 @@ impl RunningVertex {
             core_busy: false,
             command: VertexCommand::default(),
             span: None,
+            remote_id: None,
         }
     }
 

@@ -32,6 +32,9 @@ pub struct TraceNote {
     pub pid: Option<i32>,
     pub directory: Option<String>,
     pub unit: Option<String>,
+    /// Raw: it may hold secrets.
+    pub argv: Vec<String>,
+    pub variables: Variables,
     pub user_log: Option<UserLog>,
 }
 

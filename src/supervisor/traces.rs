@@ -89,7 +89,11 @@ impl Traces {
 
     fn follow(&mut self, path: PathBuf, guard: &mut Guard) -> io::Result<()> {
         let note = if path == self.directory.shared_trace() {
-            TraceNote { user_log: self.user_logs.at_launch(), ..TraceNote::default() }
+            TraceNote {
+                user_log: self.user_logs.at_launch(),
+                variables: crate::identify::invocation_variables(std::env::vars_os()),
+                ..TraceNote::default()
+            }
         } else {
             read_json(&path.with_extension("json"))?
         };
@@ -106,7 +110,9 @@ impl Traces {
             None => None,
         };
         self.directories.extend(note.directory.iter().map(PathBuf::from));
-        let id = guard.with(|watch| watch.add_trace(Origin { directory: note.directory, unit: note.unit }));
+        let origin =
+            Origin { directory: note.directory, unit: note.unit, argv: note.argv, variables: note.variables };
+        let id = guard.with(|watch| watch.add_trace(origin));
         let file_id = (metadata.dev(), metadata.ino());
         self.tails.push(TraceFile {
             id,

@@ -61,6 +61,10 @@ impl Identity {
         fs::read_link(self.path("cwd")).ok()
     }
 
+    pub fn variables(self) -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+        Entry::new(self.pid).and_then(|process| process.environ()).unwrap_or_default().into_iter()
+    }
+
     pub fn variable(self, name: &str) -> Option<std::ffi::OsString> {
         Entry::new(self.pid).ok()?.environ().ok()?.remove(OsStr::new(name))
     }

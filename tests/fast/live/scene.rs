@@ -87,7 +87,11 @@ impl Scene {
 
     /// Starts a Terraform with a trace of its own, as Terragrunt's unit.
     pub fn unit(&mut self, pid: i32, unit: &str) -> &mut Self {
-        self.trace = self.watch.add_trace(Origin { directory: Some(unit.into()), unit: Some(unit.into()) });
+        self.trace = self.watch.add_trace(Origin {
+            directory: Some(unit.into()),
+            unit: Some(unit.into()),
+            ..Origin::default()
+        });
         self.launch(pid, 1, "terraform apply")
     }
 
