@@ -27,6 +27,16 @@ pub fn stands_in_for(program: &OsStr) -> bool {
     Path::new(program).file_name().is_some_and(|name| NAMES.iter().any(|ours| name == *ours))
 }
 
+/// Whether tfwatch was started as the interpreter of a run's shim.
+pub fn is_entered(words: &[OsString]) -> bool {
+    words.len() > 2 && words[1] == "--as-shim"
+}
+
+/// Whether this process is part of a live run, even if its environment has been cleared.
+pub fn is_inside_run() -> bool {
+    RunDirectory::enclosing().is_some() || os::has_ancestor_named(c"tfw-keeper")
+}
+
 /// Makes a shim for each name that is on `PATH`, and only those: Terragrunt picks tofu if it finds one.
 pub fn install(run: &RunDirectory) -> io::Result<()> {
     create_private_directory(&run.shims())?;

@@ -75,11 +75,18 @@ pub fn has_exited(stat: &Stat) -> bool {
     matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1
 }
 
+/// The processes above this one, nearest first.
+fn ancestors() -> impl Iterator<Item = Stat> {
+    std::iter::successors(stat(nix::unistd::getppid().as_raw()), |child| stat(child.ppid))
+}
+
 /// The executables of the processes above this one, nearest first.
 pub fn ancestor_executables() -> impl Iterator<Item = PathBuf> {
-    let parent = |pid: &i32| stat(*pid).map(|stat| stat.ppid).filter(|&pid| pid > 0);
-    let ancestors = std::iter::successors(Some(nix::unistd::getppid().as_raw()), parent);
-    ancestors.map(|pid| format!("/proc/{pid}/exe").into())
+    ancestors().map(|stat| format!("/proc/{}/exe", stat.pid).into())
+}
+
+pub fn has_ancestor_named(name: &std::ffi::CStr) -> bool {
+    ancestors().any(|stat| stat.comm.as_bytes() == name.to_bytes())
 }
 
 /// The other processes in this one's control group: in a service, all that survives of it.

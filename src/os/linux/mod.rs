@@ -19,7 +19,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 pub use descriptors::Listeners;
-pub use identity::{ancestor_executables, cgroup_neighbours, own_unit};
+pub use identity::{ancestor_executables, cgroup_neighbours, has_ancestor_named, own_unit};
 pub use scanner::{Lister, add_traffic};
 
 /// Names this process in `ps`, so that `pkill tfwatch` reaches only the foreground one.
