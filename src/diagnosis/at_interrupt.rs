@@ -58,6 +58,7 @@ pub fn take(snapshot: &mut Option<AtInterrupt>, terraform: &mut Terraform, now: 
     }
     terraform.flush();
     terraform.settle(now);
+    terraform.tally.interrupt();
     let mut in_flight = terraform.in_flight(now);
     // Terraform answers an interrupt with a save, before anything shows that it has had one.
     if !terraform.graph.running.is_empty() {

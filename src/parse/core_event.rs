@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use super::go_string;
 use super::log_line::LogLine;
+use crate::address;
 use crate::process::is_provisioner;
 use crate::record::{Action, Phase};
 
@@ -35,6 +36,18 @@ pub enum CoreEvent<'a> {
     Skipped(Name<'a>),
     /// Real work on an address.
     Stepped(Name<'a>, Step),
+    /// The list of planned changes follows.
+    PlanListed,
+    Planned {
+        address: &'a [u8],
+        action: Action,
+        is_replacement: bool,
+    },
+    /// Terraform's one-line summary of a vertex's error.
+    Errored {
+        vertex: Name<'a>,
+        summary: &'a [u8],
+    },
     Tainted(&'a [u8]),
     RemovedFromState(&'a [u8]),
     Interrupted,
@@ -81,14 +94,26 @@ impl Step {
 }
 
 /// What Terraform turns to outside the graph.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum OutsideEvent<'a> {
     Backend,
+    /// It is reading state from its backend.
+    Read,
     /// State is in a local file.
     LocalState,
     Lock,
+    /// The backend's own word that it asks for the lock.
+    LockRequested,
+    LocalLock,
     Unlock,
+    Unlocked,
     Write,
+    /// It is writing a local file. That is never slow enough to be a stage.
+    LocalWrite,
+    /// The backend refused the state, which goes to `errored.tfstate`.
+    WriteFailed,
+    /// The save with which Terraform answers an interrupt has ended.
+    Stopping,
     Migrate,
     /// Core has moved on from a backend or a download.
     Done,
@@ -170,7 +195,13 @@ fn step(text: &[u8]) -> Option<CoreEvent<'_>> {
         stepped(before(rest, " (deposed object "), Step::Read)
     } else if let Some(rest) = after!(text, "Re-validating config for ") {
         Some(CoreEvent::Stepped(go_string::split(rest)?.0, Step::Plan))
-    } else if let Some(rest) = after!(text, "readDataSource: ", "EvalReadData: ", "openEphemeralResource: ") {
+    } else if let Some(rest) = after!(
+        text,
+        "readDataSource: ",
+        "EvalReadData: ",
+        "openEphemeralResource: ",
+        "OpenEphemeralResourceInstance: "
+    ) {
         stepped(rest.rsplit_once_str(" configuration is complete")?.0, Step::Read)
     } else if let Some(rest) = after!(text, "readDiff: Read ", "EvalReadDiff: Read ") {
         let (planned, address) = rest.split_once_str(" change from plan for ")?;
@@ -182,13 +213,26 @@ fn step(text: &[u8]) -> Option<CoreEvent<'_>> {
         stepped(after!(rest, "configuring ", "validating configuration for ")?, Step::Configure)
     } else if let Some(rest) = after!(text, "BuiltinEvalContext: Initialized ") {
         stepped(rest.rsplit_once_str(" provider for ")?.1, Step::Configure)
-    } else if let Some(rest) = after!(text, "maybeTainted: ", "EvalMaybeTainted: ") {
+    } else if let Some(rest) = after!(text, "DiffTransformer") {
+        planned(rest)
+    } else if let Some(rest) = after!(text, "maybeTainted: ", "taintState: ", "EvalMaybeTainted: ") {
         Some(CoreEvent::Tainted(rest.rsplit_once_str(" encountered an error during creation")?.0))
     } else {
         let rest =
             after!(text, "NodeAbstractResourceInstance.writeResourceInstanceState: ", "EvalWriteState: ")?;
         rest.strip_prefix(b"removing state object for ").map(CoreEvent::RemovedFromState)
     }
+}
+
+/// Reads what follows `DiffTransformer`. A deposed object's key comes after the address.
+fn planned(text: &[u8]) -> Option<CoreEvent<'_>> {
+    if text.starts_with(b" starting") {
+        return Some(CoreEvent::PlanListed);
+    }
+    let (name, object) = text.strip_prefix(b": found ")?.split_once_str(" change for ")?;
+    let (address, _) = address::split(object.to_str().ok()?);
+    let is_replacement = matches!(name, b"DeleteThenCreate" | b"CreateThenDelete");
+    Some(CoreEvent::Planned { address: address.as_bytes(), action: action(name)?, is_replacement })
 }
 
 fn before<'a>(text: &'a [u8], mark: &str) -> &'a [u8] {
@@ -211,23 +255,36 @@ fn first_word(text: &[u8]) -> &[u8] {
     text.split_str(" ").next().unwrap_or(text)
 }
 
+/// The event of the first prefix that `text` has.
+fn by_prefix<'a>(text: &[u8], table: &[(&str, OutsideEvent<'a>)]) -> Option<OutsideEvent<'a>> {
+    table.iter().find(|(prefix, _)| text.starts_with_str(prefix)).map(|(_, event)| event.clone())
+}
+
 fn outside_at_trace(text: &[u8]) -> Option<OutsideEvent<'_>> {
+    use OutsideEvent::{Backend, Done, LocalLock, LocalWrite, Lock, Read, Stopping, Unlock, WriteFailed};
     if let Some(rest) = text.strip_prefix(b"backend/local: ") {
-        after!(rest, "requesting state lock")
-            .map(|_| OutsideEvent::Lock)
-            .or_else(|| {
-                after!(rest, "requesting state manager", "reading remote state")
-                    .map(|_| OutsideEvent::Backend)
-            })
-            .or_else(|| {
-                after!(rest, "populating ", "building context", "waiting for the running")
-                    .map(|_| OutsideEvent::Done)
-            })
+        by_prefix(
+            rest,
+            &[
+                ("requesting state lock", Lock),
+                ("requesting state manager", Backend),
+                ("reading remote state", Read),
+                ("populating ", Done),
+                ("building context", Done),
+                ("waiting for the running", Stopping),
+            ],
+        )
     } else if let Some(rest) = text.strip_prefix(b"statemgr.Filesystem: ") {
-        after!(rest, "locking ")
-            .map(|_| OutsideEvent::Lock)
-            .or_else(|| after!(rest, "unlocking ").map(|_| OutsideEvent::Unlock))
-            .or_else(|| after!(rest, "writing lock metadata").map(|_| OutsideEvent::Done))
+        by_prefix(
+            rest,
+            &[
+                ("locking ", LocalLock),
+                ("unlocking ", Unlock),
+                ("writing lock metadata", Done),
+                ("writing snapshot at errored.tfstate", WriteFailed),
+                ("writing snapshot at ", LocalWrite),
+            ],
+        )
     } else if let Some(rest) = text.strip_prefix(b"Meta.Backend: ") {
         Some(if rest.starts_with(b"using default local") {
             OutsideEvent::LocalState
@@ -275,13 +332,14 @@ fn above_trace(text: &[u8]) -> Option<CoreEvent<'_>> {
         })
     } else if let Some(rest) = after!(text, "terraform: ", "tofu: ") {
         after!(rest, "Stop called, initiating interrupt sequence").map(|_| CoreEvent::Interrupted).or_else(
-            || after!(rest, "waiting for graceful stop").map(|_| CoreEvent::Outside(OutsideEvent::Done)),
+            || after!(rest, "waiting for graceful stop").map(|_| CoreEvent::Outside(OutsideEvent::Stopping)),
         )
     } else if let Some(rest) = after!(text, "dag/walk: vertex ", "vertex ") {
-        Some(if Heartbeat(rest).vertices().is_some() {
-            CoreEvent::Waiting(Heartbeat(rest))
-        } else {
-            CoreEvent::Chatter
+        let (vertex, after_name) = go_string::split(rest)?;
+        Some(match after_name.strip_prefix(b" error: ") {
+            Some(summary) => CoreEvent::Errored { vertex, summary },
+            None if Heartbeat(rest).vertices().is_some() => CoreEvent::Waiting(Heartbeat(rest)),
+            None => CoreEvent::Chatter,
         })
     } else {
         outside(text).map(CoreEvent::Outside)
@@ -309,6 +367,8 @@ fn outside(text: &[u8]) -> Option<OutsideEvent<'_>> {
         Some(OutsideEvent::Remote)
     } else if text.starts_with(b"backend/local: plan operation completed") {
         Some(OutsideEvent::PlanCompleted)
+    } else if text.starts_with(b"HTTP remote state request for \"unlock\" returned status code: 200") {
+        Some(OutsideEvent::Unlocked)
     } else if let Some(rest) = text.strip_prefix(b"HTTP remote state request for ") {
         Some(OutsideEvent::Answered { to_write: rest.starts_with(b"\"upload state\"") })
     } else if text.starts_with(b"Executing HTTP remote state request") {
@@ -319,13 +379,21 @@ fn outside(text: &[u8]) -> Option<OutsideEvent<'_>> {
 }
 
 fn backend(text: &[u8]) -> Option<OutsideEvent<'_>> {
-    after!(text, "Uploading remote state", "put remote state file")
-        .map(|_| OutsideEvent::Write)
-        .or_else(|| {
-            after!(text, "Downloading remote state", "get remote state file").map(|_| OutsideEvent::Backend)
-        })
-        .or_else(|| after!(text, "Attempting to lock", "Uploading s3 locking").map(|_| OutsideEvent::Lock))
-        .or_else(|| after!(text, "Attempting to unlock", "Deleting s3 locking").map(|_| OutsideEvent::Unlock))
+    use OutsideEvent::{LockRequested, Read, Unlock, Unlocked, Write};
+    by_prefix(
+        text,
+        &[
+            ("Uploading remote state", Write),
+            ("put remote state file", Write),
+            ("Downloading remote state", Read),
+            ("get remote state file", Read),
+            ("Attempting to lock", LockRequested),
+            ("Uploading s3 locking", LockRequested),
+            ("Attempting to unlock", Unlock),
+            ("Deleting s3 locking", Unlock),
+            ("Unlocked remote state", Unlocked),
+        ],
+    )
 }
 
 fn plugin(text: &[u8]) -> Option<OutsideEvent<'_>> {

@@ -1,6 +1,7 @@
 //! Bytes to events: lines of a trace or of output, and what each one means.
 
 pub mod core_event;
+pub mod go_stack;
 pub mod go_string;
 pub mod json_line;
 pub mod lines;

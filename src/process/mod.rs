@@ -89,7 +89,20 @@ pub enum Role {
 
 /// Whether a variable changes what a Terraform command line means.
 pub fn shapes_invocation(name: &str) -> bool {
-    matches!(name, "TF_WORKSPACE" | "TF_DATA_DIR") || name.starts_with("TF_CLI_ARGS")
+    const TERRAGRUNT: [&str; 8] = [
+        "TG_DOWNLOAD_DIR",
+        "TERRAGRUNT_DOWNLOAD",
+        "TG_TF_PATH",
+        "TERRAGRUNT_TFPATH",
+        "TG_CONFIG",
+        "TERRAGRUNT_CONFIG",
+        "TG_IAM_ASSUME_ROLE",
+        "TERRAGRUNT_IAM_ROLE",
+    ];
+    matches!(name, "TF_WORKSPACE" | "TF_DATA_DIR" | "AWS_PROFILE")
+        || TERRAGRUNT.contains(&name)
+        || name.starts_with("TF_CLI_ARGS")
+        || name.starts_with("TF_VAR_")
 }
 
 /// Up to 0.14, Terraform runs its provisioners as plugins from its own executable.

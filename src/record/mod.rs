@@ -37,6 +37,9 @@ pub struct Record {
     /// The user's own command, to go on with a run that did not finish.
     #[serde(default)]
     pub resume: Option<Advice>,
+    /// How to free each lock that the run has, or may have, left held.
+    #[serde(default)]
+    pub unlock: Vec<Advice>,
     #[serde(default)]
     pub errors: Vec<Failure>,
     #[serde(default)]

@@ -13,7 +13,8 @@ pub struct Invocation {
     pub argv: Vec<String>,
     /// The subcommand and what follows, with what `TF_CLI_ARGS` adds.
     pub arguments: Vec<String>,
-    /// `TF_WORKSPACE`, `TF_DATA_DIR` and `TF_CLI_ARGS*`, as this Terraform has them. Raw.
+    /// The variables that [`shapes_invocation`](crate::process::shapes_invocation) picks. Raw: those of
+    /// `TF_VAR_*` and `TF_CLI_ARGS*` may hold secrets.
     pub variables: BTreeMap<String, String>,
 }
 

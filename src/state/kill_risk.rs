@@ -1,9 +1,13 @@
-//! What ending a Terraform by force would put at risk.
+//! What ending a Terraform by force would put at risk. It is safe only on positive evidence: a wait
+//! that Terraform has announced, at a point where it has nothing to save.
 
+use super::custody::{LockHold, Writing};
 use super::invocation::{Invocation, Purpose};
 use super::outside_graph::Stage;
 use super::terraform::Terraform;
+use super::vertex::RunningVertex;
 use crate::address::Kind;
+use crate::record::Phase;
 
 /// What ending one Terraform's work by force would put at risk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,30 +41,43 @@ impl KillRisk {
         if outside.stage == Stage::Write {
             return Self::StateWrite;
         }
-        let edits = terraform.purposes.iter().any(|purpose| matches!(purpose, Purpose::Test | Purpose::Edit));
         let is_known = terraform.is_legible && !terraform.graph.overflowed && !terraform.purposes.is_empty();
-        if !is_known || edits || (is_shared && terraform.has_changed) {
+        let has_news = terraform.custody.writing != Writing::NotNeeded;
+        let edits = terraform.purposes.contains(&Purpose::Edit);
+        let is_confused = is_shared && (has_news || edits || outside.migrates());
+        if !is_known || is_confused || terraform.purposes.contains(&Purpose::Test) {
             return Self::Unsure;
         }
-        // Terraform outlives its providers, and saves what has finished.
-        if running().any(|work| work.kind() != Kind::Core) || outside.stage == Stage::Provider {
-            return Self::Reads;
-        }
-        let subcommand = terraform.invocation.as_ref().map(Invocation::subcommand);
-        let has_imported = subcommand == Some("import") && terraform.has_walked;
-        let may_be_unsaved = match outside.stage {
-            Stage::Unlock | Stage::Remote => false,
-            Stage::Prompt(_) | Stage::Download(_) => terraform.has_changed,
-            _ => terraform.has_changed || outside.migrates() || has_imported,
+        let locks = terraform.invocation.as_ref().is_none_or(Invocation::locks) && !outside.has_local_state();
+        let may_hold_lock =
+            matches!(terraform.custody.lock, LockHold::Asked | LockHold::Taken | LockHold::Releasing);
+        // A command that edits state logs nothing of its lock on most backends.
+        let lock_may_remain = locks && (may_hold_lock || is_shared || edits);
+
+        let is_read = |work: &RunningVertex| {
+            work.phase != Phase::Apply || !matches!(work.kind(), Kind::Resource(_) | Kind::Action(_))
         };
-        if may_be_unsaved || (is_shared && (outside.migrates() || has_imported)) {
-            return Self::Unsure;
+        let mut calls = running().filter(|work| work.kind() != Kind::Core).peekable();
+        if calls.peek().is_some() || outside.stage == Stage::Provider {
+            let is_own_read =
+                |work: &RunningVertex| work.kind() == Kind::DataSource("terraform_remote_state");
+            return match calls.clone().all(is_read) {
+                false => Self::Unsure,
+                true if !has_news && calls.any(is_own_read) => Self::OwnRead { lock_may_remain },
+                // Terraform outlives its providers, and saves what has finished.
+                true => Self::Reads,
+            };
         }
-        let locks = terraform.invocation.as_ref().is_none_or(Invocation::locks);
-        Self::NothingUnsaved {
-            lock_may_remain: (outside.has_asked_for_lock() || is_shared)
-                && locks
-                && !outside.has_local_state(),
-        }
+        let is_safe = match outside.stage {
+            // The unlock comes after the write, and a remote run keeps its state elsewhere.
+            Stage::Unlock => !outside.migrates(),
+            Stage::Remote => true,
+            Stage::Prompt(_) | Stage::Download(_) => !has_news,
+            Stage::Backend | Stage::Lock if edits => !has_news && outside.is_seen_waiting,
+            Stage::Backend | Stage::Lock => !has_news && !outside.migrates(),
+            // Nothing shows what it is doing, and a slow write of state looks just the same.
+            Stage::Core | Stage::Provider | Stage::Write => false,
+        };
+        if is_safe { Self::NothingUnsaved { lock_may_remain } } else { Self::Unsure }
     }
 }

@@ -1,10 +1,12 @@
 //! What one Terraform is doing, built up from its events.
 
+pub mod custody;
 pub mod graph;
 pub mod invocation;
 mod kill_risk;
 pub mod outside_graph;
 pub mod printed;
+pub mod tally;
 pub mod terraform;
 pub mod timeline;
 pub mod vertex;

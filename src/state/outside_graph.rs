@@ -44,6 +44,10 @@ pub struct OutsideGraph {
     lock: LockRequest,
     answer: BackendAnswer,
     course: Course,
+    /// The path of the latest GET, which for the `http` backend is the state's own.
+    state_path: Option<String>,
+    /// The latest entry of Terraform's core is the one that announced this wait.
+    pub is_seen_waiting: bool,
 }
 
 /// Where the state is kept and the operation runs.
@@ -57,12 +61,14 @@ enum BackendKind {
     RemoteRun,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum LockRequest {
     #[default]
     NotMade,
     Made,
-    /// The backend logged the request, so it will log the unlock too.
+    /// The backend made a request of its own for it.
+    Sent,
+    /// That request was a `LOCK`, so the unlock will be logged too.
     Logged,
 }
 
@@ -101,6 +107,11 @@ impl OutsideGraph {
         self.lock != LockRequest::NotMade
     }
 
+    /// False only if a backend that logs every request has made none for the lock.
+    pub fn may_use_lock(&self) -> bool {
+        self.lock > LockRequest::Made || self.state_path.is_none()
+    }
+
     pub fn logs_locks(&self) -> bool {
         self.lock == LockRequest::Logged
     }
@@ -128,18 +139,43 @@ impl OutsideGraph {
     }
 
     /// Notes the facts in an event, and returns what Terraform has turned to, if that shows.
-    pub fn follow(&mut self, event: &OutsideEvent<'_>, purpose: Option<Purpose>) -> Option<Stage> {
+    /// `has_news` says that Terraform may know something that state does not.
+    pub fn follow(
+        &mut self,
+        event: &OutsideEvent<'_>,
+        purpose: Option<Purpose>,
+        has_news: bool,
+    ) -> Option<Stage> {
         let installs = purpose.is_none_or(|purpose| purpose == Purpose::Install);
         let next = match event {
-            OutsideEvent::Backend if self.has_local_state() => Stage::Core,
+            OutsideEvent::Backend | OutsideEvent::Read if self.has_local_state() => Stage::Core,
             // A write reads first.
-            OutsideEvent::Backend if self.stage == Stage::Write => return None,
-            OutsideEvent::Backend => Stage::Backend,
+            OutsideEvent::Backend | OutsideEvent::Read if self.stage == Stage::Write => return None,
+            OutsideEvent::Backend | OutsideEvent::Read => Stage::Backend,
             OutsideEvent::LocalState => {
                 self.backend = BackendKind::LocalFile;
                 Stage::Core
             }
             OutsideEvent::Lock => Stage::Lock,
+            OutsideEvent::LockRequested => {
+                self.lock = LockRequest::Sent;
+                Stage::Lock
+            }
+            OutsideEvent::LocalLock => {
+                // `init` also locks the local file that it migrates from.
+                if !installs {
+                    self.backend = BackendKind::LocalFile;
+                }
+                self.lock = LockRequest::Sent;
+                Stage::Lock
+            }
+            OutsideEvent::Unlocked => {
+                self.answer = BackendAnswer::NoneDue;
+                return None;
+            }
+            OutsideEvent::LocalWrite | OutsideEvent::WriteFailed => return None,
+            OutsideEvent::Stopping if self.stage == Stage::Write => Stage::Core,
+            OutsideEvent::Stopping => return None,
             OutsideEvent::Unlock => Stage::Unlock,
             OutsideEvent::Write => Stage::Write,
             OutsideEvent::Migrate => {
@@ -156,11 +192,17 @@ impl OutsideGraph {
                 to_write.then_some(Stage::Core)?
             }
             OutsideEvent::Request { method, url } => {
-                self.url = Some(patterns::url(&url.to_str_lossy()));
-                if *method == b"LOCK" {
-                    self.lock = LockRequest::Logged;
+                let url = patterns::url(&url.to_str_lossy());
+                let is_state = self.state_path.as_ref() == Some(&url);
+                let next = self.request(method, installs, has_news || is_state || self.migrates());
+                match (*method, &self.stage) {
+                    (b"LOCK", _) => self.lock = LockRequest::Logged,
+                    (b"GET", Stage::Backend) => self.state_path = Some(url.clone()),
+                    (_, Stage::Lock) => self.lock = self.lock.max(LockRequest::Sent),
+                    _ => {}
                 }
-                self.request(method, installs)?
+                self.url = Some(url);
+                next?
             }
             OutsideEvent::Prompt(question) => {
                 Stage::Prompt(patterns::line(question.trim_ascii().to_str_lossy().as_ref()))
@@ -193,7 +235,7 @@ impl OutsideGraph {
     }
 
     /// The `http` backend's methods can be configured, so what Terraform was doing counts too.
-    fn request(&self, method: &[u8], installs: bool) -> Option<Stage> {
+    fn request(&self, method: &[u8], installs: bool, may_write: bool) -> Option<Stage> {
         match (method, &self.stage) {
             (b"LOCK", _) => Some(Stage::Lock),
             (b"UNLOCK" | b"DELETE", _) => Some(Stage::Unlock),
@@ -203,7 +245,11 @@ impl OutsideGraph {
             }
             (b"GET", _) => Some(Stage::Backend),
             (_, Stage::Lock) => None,
-            _ => Some(Stage::Write),
+            (_, Stage::Unlock) => None,
+            _ if self.has_concluded() => Some(Stage::Unlock),
+            _ if may_write => Some(Stage::Write),
+            // A sign-in, or a lock that is taken with POST.
+            _ => Some(Stage::Backend),
         }
     }
 }

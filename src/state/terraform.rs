@@ -1,24 +1,30 @@
 //! The state of one trace: its records go to the graph, the stage outside it, and the calls.
 
+use std::collections::BTreeMap;
+
 use bstr::ByteSlice;
 
 use super::Origin;
+use super::custody::{Custody, LockHold, Writing};
 use super::graph::Graph;
 use super::invocation::{Invocation, Purpose};
 use super::outside_graph::{OutsideGraph, Stage};
 use super::printed::Printed;
+use super::tally::Tally;
 use super::vertex::{RunningVertex, comparable_command};
-use crate::address::{Kind, provider_type};
+use crate::address::{self, Kind, provider_type};
 use crate::calls::{Calls, LogEntry, Owner, Task};
 use crate::parse::core_event::{CoreEvent, OutsideEvent, Step};
+use crate::parse::go_stack::GoStacks;
 use crate::parse::log_line::LogLine;
 use crate::parse::output_event::{OutputEvent, WorkEvent};
 use crate::process::Process;
-use crate::record::{Lock, Phase, Program, Version};
+use crate::record::{Action, Lock, Phase, Program, Version};
 use crate::time::Moment;
 
 /// Past this size a record's body is dropped, and only its keys are kept.
 const MAX_BODY: usize = 1 << 20;
+const MAX_DUMPS: usize = 32;
 
 /// A record that may yet get more lines.
 #[derive(Debug, Default)]
@@ -54,6 +60,10 @@ pub struct Terraform {
     pub has_changed: bool,
     pub has_failed: bool,
     pub printed: Printed,
+    pub tally: Tally,
+    pub custody: Custody,
+    /// What each provider printed when it was ended with SIGQUIT, by its logger's name.
+    pub stacks: BTreeMap<Vec<u8>, GoStacks>,
     pub interrupts: usize,
     /// tfwatch has killed it.
     pub was_killed: bool,
@@ -131,6 +141,16 @@ impl Terraform {
         if is_core && self.ends_pause(event) {
             self.turn_to(if self.outside.is_remote() { Stage::Remote } else { Stage::Core }, now);
         }
+        if is_core
+            && matches!(event, CoreEvent::Chatter | CoreEvent::Other)
+            && !entry.text.contains_str("://")
+        {
+            // Whatever this entry means, it is no retry of the request that Terraform was waiting on.
+            self.outside.is_seen_waiting = false;
+        }
+        if !is_core && self.read_stack(entry) {
+            return None;
+        }
         if let CoreEvent::Finished { vertex, failed } = event {
             return self.finish(vertex, *failed, now);
         }
@@ -164,6 +184,15 @@ impl Terraform {
     pub fn settle(&mut self, now: Moment) {
         let parallelism = self.invocation.as_ref().map(Invocation::parallelism);
         self.graph.settle(parallelism, &mut self.calls, now);
+        // In an apply, a resource's vertex that has logged nothing is changing it all the same.
+        for running in self.graph.running.values_mut() {
+            if running.phase == Phase::Apply
+                && running.action.is_none()
+                && let Some(action) = self.tally.planned_action(running.label().as_bytes())
+            {
+                running.step_to(Step::Prepare(Some(action)), &mut self.calls, running.stepped);
+            }
+        }
     }
 
     /// No Terraform writes to it any more, so nothing in it is in flight.
@@ -184,9 +213,7 @@ impl Terraform {
             {
                 self.outside(&OutsideEvent::Lock, now);
             }
-            OutputEvent::ReleasingLock
-                if self.outside.has_asked_for_lock() && !self.graph.has_open_work() =>
-            {
+            OutputEvent::ReleasingLock if !self.graph.has_open_work() => {
                 self.outside(&OutsideEvent::Unlock, now);
             }
             OutputEvent::LockHeld(lock) => self.lock = Some(lock.clone()),
@@ -201,6 +228,7 @@ impl Terraform {
         if stage == self.outside.stage {
             return;
         }
+        self.custody.turn(&self.outside.stage, &stage, self.outside.may_use_lock());
         if self.outside.stage.uses_backend() {
             self.calls.end(self.outside.id());
         }
@@ -213,10 +241,22 @@ impl Terraform {
         outside.stage = stage;
     }
 
+    /// Tells whether the entry is a line of a provider's dump of its goroutines.
+    fn read_stack(&mut self, entry: &LogLine<'_>) -> bool {
+        if GoStacks::starts_dump(entry.text) && self.stacks.len() < MAX_DUMPS {
+            self.stacks.entry(entry.source.to_vec()).or_default();
+        }
+        self.stacks.get_mut(entry.source).map(|stacks| stacks.read(entry.text)).is_some()
+    }
+
     /// Nothing logs the answer to a prompt, or the start of a provider: core just goes on.
     fn ends_pause(&self, event: &CoreEvent<'_>) -> bool {
         match self.outside.stage {
             Stage::Prompt(_) => !matches!(event, CoreEvent::Waiting(_) | CoreEvent::Other),
+            // A walk is positive evidence that the backend has answered, whatever else Terraform logs of that.
+            Stage::Backend | Stage::Lock => {
+                matches!(event, CoreEvent::Stepped(..)) && self.purposes.len() <= 1 && !self.has_walked
+            }
             Stage::Provider => matches!(event, CoreEvent::Started(_) | CoreEvent::Finished { .. }),
             _ => false,
         }
@@ -238,6 +278,10 @@ impl Terraform {
             }
             CoreEvent::Launched(ref argv) => {
                 self.turn_to(Stage::Core, now);
+                self.tally.is_interrupted = false;
+                if self.custody.writing == Writing::Over {
+                    self.custody.writing = Writing::NotNeeded;
+                }
                 self.outside = OutsideGraph::new(self.graph.next_work().0, now);
                 self.invoke(Invocation::new(argv.clone(), self.origin.variables.clone()));
             }
@@ -249,19 +293,49 @@ impl Terraform {
                 self.turn_to(Stage::Core, now);
                 self.graph.walk(phase);
                 self.has_walked |= phase != Phase::Init;
+                let writes_what_it_reads = self
+                    .invocation
+                    .as_ref()
+                    .is_some_and(|it| matches!(it.subcommand(), "refresh" | "import"));
+                if phase == Phase::Apply || (phase == Phase::Plan && writes_what_it_reads) {
+                    self.custody.note(Writing::Needed);
+                }
             }
             CoreEvent::Started(ref vertex) => self.graph.start(vertex, now),
             CoreEvent::Expanded(ref vertex) => self.graph.expand(vertex, &mut self.calls, now),
             CoreEvent::Skipped(ref vertex) => self.graph.skip(vertex),
             CoreEvent::Stepped(ref address, step) => self.step(address, step, now),
             CoreEvent::Finished { .. } | CoreEvent::Tainted(_) | CoreEvent::RemovedFromState(_) => {}
+            CoreEvent::PlanListed => self.tally.begin_plan(),
+            CoreEvent::Planned { address, action, is_replacement } => {
+                self.tally.plan(address, action, 1 + u16::from(is_replacement))
+            }
+            CoreEvent::Errored { ref vertex, summary } => {
+                self.has_failed = true;
+                self.tally.note_error(&vertex.to_str_lossy(), &summary.to_str_lossy());
+            }
             CoreEvent::Interrupted => self.interrupts += 1,
         }
         self.advanced = now;
     }
 
-    fn step(&mut self, address: &[u8], step: Step, now: Moment) {
-        self.has_changed |= step.is_changing();
+    fn step(&mut self, address: &[u8], mut step: Step, now: Moment) {
+        self.has_walked = true;
+        // Terraform 1.16 does not log that it has looked the change up, and runs its actions next.
+        if step == Step::Start
+            && self.graph.phase == Some(Phase::Apply)
+            && let Some(action) = self.tally.planned_action(address)
+        {
+            step = Step::Prepare(Some(action));
+        }
+        if step.is_changing() {
+            self.has_changed = true;
+            self.custody.note(Writing::Needed);
+            if self.is_legible {
+                self.tally
+                    .begin(address, if let Step::Change(action) = step { action } else { Action::Create });
+            }
+        }
         match step {
             _ if self.is_legible => self.graph.step(address, step, &mut self.calls, now),
             Step::Change(action) => self.printed.note_change(&address.to_str_lossy(), action, now),
@@ -275,6 +349,19 @@ impl Terraform {
             self.graph.has_ended = !self.graph.has_open_work();
         }
         let ended = self.graph.finish(vertex, &mut self.calls, now);
+        match &ended {
+            Some(running) if running.is_change() => self.tally.end(running.label(), failed),
+            _ if failed && self.graph.phase == Some(Phase::Apply) => {
+                self.tally.end(address::label(&vertex.to_str_lossy()), true)
+            }
+            _ => {}
+        }
+        if let Some(span) = ended.as_ref().and_then(|running| running.span)
+            && failed
+            && !self.tally.is_interrupted
+        {
+            self.graph.timeline.mark_failed(span);
+        }
         // Nothing logs the end of a save. In a walk it is the last thing that a resource or a data source does.
         if self.outside.stage == Stage::Write
             && matches!(
@@ -300,8 +387,21 @@ impl Terraform {
             }
         }
         let purpose = self.purpose();
-        if let Some(stage) = self.outside.follow(event, purpose) {
+        let has_news = self.custody.writing != Writing::NotNeeded;
+        let next = self.outside.follow(event, purpose, has_news);
+        self.custody.is_local = self.outside.has_local_state();
+        if let Some(stage) = next {
             self.turn_to(stage, now);
+        }
+        match event {
+            OutsideEvent::Unlocked => self.custody.lock = LockHold::Released,
+            OutsideEvent::LocalWrite if self.custody.is_local => self.custody.note(Writing::Begun),
+            OutsideEvent::WriteFailed => self.custody.note(Writing::Failed),
+            OutsideEvent::Read
+            | OutsideEvent::Lock
+            | OutsideEvent::LockRequested
+            | OutsideEvent::Request { .. } => self.outside.is_seen_waiting = true,
+            _ => self.outside.is_seen_waiting = false,
         }
         // `init` moves from one download to the next by making a request.
         if matches!((event, &self.outside.stage), (OutsideEvent::Request { .. }, Stage::Download(_))) {

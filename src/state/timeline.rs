@@ -15,6 +15,7 @@ struct Interval {
     start_ms: u64,
     end_ms: Option<u64>,
     after: Option<u32>,
+    failed: bool,
 }
 
 #[derive(Debug, Default)]
@@ -32,8 +33,20 @@ impl Timeline {
     pub fn open(&mut self, vertex: VertexId, phase: Phase, after: Option<u32>, now: Moment) -> Option<u32> {
         let index = Some(self.intervals.len()).filter(|&index| index < MAX_VERTICES)?;
         let start_ms = now.0.as_millis() as u64;
-        self.intervals.push(Interval { vertex, phase, action: None, start_ms, end_ms: None, after });
+        self.intervals.push(Interval {
+            vertex,
+            phase,
+            action: None,
+            start_ms,
+            end_ms: None,
+            after,
+            failed: false,
+        });
         Some(index as u32)
+    }
+
+    pub fn mark_failed(&mut self, index: u32) {
+        self.intervals[index as usize].failed = true;
     }
 
     pub fn close(&mut self, running: &RunningVertex, now: Moment) {
@@ -55,7 +68,7 @@ pub fn append(spans: &mut Vec<Span>, graph: &Graph, unit: Option<&str>, origin: 
         action: interval.action,
         start_ms: interval.start_ms.saturating_sub(origin_ms),
         end_ms: interval.end_ms.map(|end_ms| end_ms.saturating_sub(origin_ms)),
-        failed: false,
+        failed: interval.failed,
         after: interval.after.map(|index| first + index as usize),
     }));
     for running in graph.running.values() {

@@ -107,12 +107,13 @@ impl RunningVertex {
         if self.cut && !step.is_changing() {
             return;
         }
+        let destroys = address::split(self.name()).1.starts_with("(destroy");
         match step {
             Step::Prepare(Some(action)) | Step::Change(action) => {
-                let destroys = address::split(self.name()).1.starts_with("(destroy");
                 self.action = Some(if destroys { Action::Delete } else { action });
             }
             Step::Read => self.action = self.action.or(Some(Action::Read)),
+            Step::Provision { .. } if destroys => self.action = Some(Action::Delete),
             Step::Provision { .. } => self.action = self.action.or(Some(Action::Create)),
             _ => {}
         }

@@ -159,6 +159,7 @@ impl Recorder {
             let is_known = self.record.errored_state.iter().any(|known| *known.file == file);
             if !is_known
                 && fs::metadata(&file).and_then(|found| found.modified()).is_ok_and(|at| Some(at) >= started)
+                && is_whole_state(&file)
             {
                 let command = guard.with(|watch| watch.state_push_command(&directory.to_string_lossy()));
                 let command = command.unwrap_or_else(|| "terraform state push errored.tfstate".into());
@@ -181,4 +182,11 @@ impl Recorder {
         self.failures.extend(ended.filter_map(|hook| hook.join().ok()?.err()));
         self.hooks.is_empty()
     }
+}
+
+/// On a full disk `errored.tfstate` is empty or cut short, and pushing it would do harm.
+fn is_whole_state(file: &std::path::Path) -> bool {
+    File::open(file).is_ok_and(|file| {
+        serde_json::from_reader::<_, serde::de::IgnoredAny>(std::io::BufReader::new(file)).is_ok()
+    })
 }
