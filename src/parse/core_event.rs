@@ -319,6 +319,14 @@ fn above_trace(text: &[u8]) -> Option<CoreEvent<'_>> {
         && let Some((address, rest)) = text.rsplit_once_str(": applying the planned ")
     {
         Some(CoreEvent::Stepped(Cow::Borrowed(address), Step::Change(action(first_word(rest))?)))
+    } else if let Some(address) = text.strip_prefix(b"Starting apply for ") {
+        Some(CoreEvent::Stepped(Cow::Borrowed(address), Step::Prepare(None)))
+    } else if let Some(rest) = text.strip_prefix(b"eval: ") {
+        // Up to 0.13 the error does not name its vertex, and each enclosing step repeats it.
+        Some(CoreEvent::Errored {
+            vertex: Cow::Borrowed(b""),
+            summary: rest.split_once_str("EvalApplyPost, err: ")?.1,
+        })
     } else if let Some(version) = text.strip_prefix(b"Terraform version: ") {
         Some(CoreEvent::Version { tool: "terraform", version: first_word(version) })
     } else if let Some(version) = text.strip_prefix(b"OpenTofu version: ") {

@@ -35,7 +35,7 @@ pub struct Tally {
     pub changes: FxHashMap<String, PlannedChange>,
     /// The trace has listed the whole plan.
     pub has_plan: bool,
-    /// Each failed vertex and Terraform's summary of its error. Raw.
+    /// Each failed vertex, or an empty name, and Terraform's summary of its error. Raw.
     pub errors: Vec<(String, String)>,
     /// After an interrupt every waiting vertex fails, which says nothing about it.
     pub is_interrupted: bool,
@@ -83,7 +83,7 @@ impl Tally {
         change.vertices_left = change.vertices_left.saturating_sub(1);
         if failed {
             change.progress = Progress::Failed;
-        } else if change.vertices_left == 0 {
+        } else if change.vertices_left == 0 && change.progress != Progress::Failed {
             change.progress = Progress::Done;
         }
     }

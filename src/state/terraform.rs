@@ -303,9 +303,17 @@ impl Terraform {
             }
             CoreEvent::Started(ref vertex) => self.graph.start(vertex, now),
             CoreEvent::Expanded(ref vertex) => self.graph.expand(vertex, &mut self.calls, now),
-            CoreEvent::Skipped(ref vertex) => self.graph.skip(vertex),
+            // Up to 0.15 nothing else shows that a vertex has failed.
+            CoreEvent::Skipped(ref vertex) => {
+                self.has_failed = true;
+                self.graph.skip(vertex);
+            }
+            CoreEvent::Tainted(address) => {
+                self.has_failed = true;
+                self.tally.end(&address.to_str_lossy(), true);
+            }
             CoreEvent::Stepped(ref address, step) => self.step(address, step, now),
-            CoreEvent::Finished { .. } | CoreEvent::Tainted(_) | CoreEvent::RemovedFromState(_) => {}
+            CoreEvent::Finished { .. } | CoreEvent::RemovedFromState(_) => {}
             CoreEvent::PlanListed => self.tally.begin_plan(),
             CoreEvent::Planned { address, action, is_replacement } => {
                 self.tally.plan(address, action, 1 + u16::from(is_replacement))
