@@ -14,14 +14,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::os::{self, Lister};
 use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner, shapes_invocation};
 
-pub use go_module::role_of;
+pub use go_module::{has_go_dependency, role_of};
 
 /// Samples a run's processes, each with its role.
 pub struct Scanner {
     lister: Lister,
     outer_terraforms: FxHashSet<Identity>,
-    /// By the executable's device and inode.
-    roles: FxHashMap<(u64, u64), Role>,
+    /// By the executable's device, inode, size and time of change: a deleted program's inode is reused.
+    roles: FxHashMap<(u64, u64, u64, i64, i64), Role>,
 }
 
 impl Scanner {
@@ -49,7 +49,10 @@ impl Scanner {
 
     fn role_by_executable(&mut self, process: &Process) -> Role {
         let executable = process.id.executable();
-        let file_id = || fs::metadata(&executable).ok().map(|file| (file.dev(), file.ino()));
+        let file_id = || {
+            let file = fs::metadata(&executable).ok()?;
+            Some((file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+        };
         let Some(key) = file_id() else { return Role::Other };
         let role = self.roles.get(&key).copied().unwrap_or_else(|| role_of(&executable));
         // The process may have run another program between the two looks.
