@@ -29,8 +29,9 @@ pub enum Purpose {
     Inspect,
     /// `test`, which has to destroy what it made.
     Test,
-    /// `state push`, `taint`, and whatever is not known.
+    /// `state rm`, `taint` and their like: lock, read, write and unlock, with no graph.
     Edit,
+    Unknown,
 }
 
 impl Invocation {
@@ -63,7 +64,8 @@ impl Invocation {
             | ("state", "pull" | "list" | "show" | "identities")
             | ("workspace", "list" | "show") => Purpose::Inspect,
             ("test", _) => Purpose::Test,
-            _ => Purpose::Edit,
+            ("state" | "workspace" | "taint" | "untaint" | "force-unlock", _) => Purpose::Edit,
+            _ => Purpose::Unknown,
         }
     }
 

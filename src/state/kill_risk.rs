@@ -45,7 +45,9 @@ impl KillRisk {
         let has_news = terraform.custody.writing != Writing::NotNeeded;
         let edits = terraform.purposes.contains(&Purpose::Edit);
         let is_confused = is_shared && (has_news || edits || outside.migrates());
-        if !is_known || is_confused || terraform.purposes.contains(&Purpose::Test) {
+        let may_do_anything =
+            terraform.purposes.iter().any(|it| matches!(it, Purpose::Test | Purpose::Unknown));
+        if !is_known || is_confused || may_do_anything {
             return Self::Unsure;
         }
         let locks = terraform.invocation.as_ref().is_none_or(Invocation::locks) && !outside.has_local_state();

@@ -1,1 +1,3 @@
 //! What tfwatch says became of state, the lock and each change.
+
+mod backends;

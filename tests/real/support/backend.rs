@@ -43,9 +43,14 @@ impl Backend {
         Self { server, stored }
     }
 
+    /// Its host and port.
+    pub fn address(&self) -> String {
+        self.server.server_addr().to_string()
+    }
+
     /// The `terraform` block that uses this backend.
     pub fn block(&self) -> String {
-        let url = format!("http://{}/state", self.server.server_addr());
+        let url = format!("http://{}/state", self.address());
         format!(
             "terraform {{\n backend \"http\" {{\n address = \"{url}\"\n lock_address = \"{url}\"\n \
              unlock_address = \"{url}\"\n }}\n}}\n"
