@@ -38,6 +38,13 @@ impl Scripts {
         self.running.iter_mut().for_each(|script| script.alive_at = Some(now));
     }
 
+    pub fn begin_again(&mut self, now: Moment) {
+        for script in &mut self.running {
+            script.began = now;
+            script.alive_at = None;
+        }
+    }
+
     pub fn terraform_started(&mut self) {
         self.running.retain(|script| script.hook.is_some());
     }

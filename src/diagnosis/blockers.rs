@@ -26,6 +26,10 @@ pub struct InFlight {
     pub writes_state: bool,
     /// What a prompt asks for, such as `var.region`.
     pub question: Option<String>,
+    /// It waits for a known, healthy reason.
+    pub is_expected: bool,
+    /// More waiting would tell nothing new about its cause.
+    pub is_certain: bool,
     /// The id of the object that it works on. Raw: it may be a secret.
     pub remote_id: Option<String>,
 }

@@ -1,11 +1,15 @@
-//! The pipeline of one live run: traces, output and process samples in, verdicts out.
+//! One live run: traces, output and process samples in, verdicts out.
 
 mod output;
 mod record;
 mod trace;
+mod traces;
 mod verdict;
+mod works;
 
 use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::activity::scripts::Scripts;
 use crate::activity::usage::Usage;
@@ -13,17 +17,18 @@ use crate::diagnosis::advice::commands::TypedCommand;
 use crate::diagnosis::at_interrupt;
 use crate::diagnosis::blockers::InFlight;
 use crate::process::{ProcessTree, TraceId};
-use crate::record::{Blocker, Cause};
+use crate::record::{Blocker, Cause, Phase, Stall};
 use crate::settings::Settings;
 use crate::state::invocation::Invocation;
 use crate::state::outside_graph::Stage;
 use crate::state::terraform::Terraform;
 use crate::state::{KillRisk, Origin};
 use crate::time::Moment;
-use crate::watchdog::Watchdog;
 use crate::watchdog::notice::Wording;
+use crate::watchdog::{Urgency, Watchdog, WorkClock, WorkKey};
 use output::OutputReader;
 use trace::LiveTrace;
+use traces::TraceList;
 
 pub use verdict::Verdict;
 
@@ -51,7 +56,7 @@ pub struct LiveRun {
     settings: Settings,
     launch: TypedCommand,
     wording: Wording,
-    traces: Vec<LiveTrace>,
+    traces: TraceList,
     output: OutputReader,
     scripts: Scripts,
     usage: Usage,
@@ -59,11 +64,20 @@ pub struct LiveRun {
     /// The latest sample had a Terraform that writes none of our traces.
     has_unlogged_terraform: bool,
     blind_since: Option<Moment>,
-    /// What it has said that it cannot see.
-    told: Vec<String>,
+    /// The notices that are given once a run, and those of them that are still due.
+    told: FxHashSet<String>,
+    untold: Vec<String>,
+    /// Why the clock stands still.
+    pause: Option<&'static str>,
+    /// The work whose notices come early.
+    urgencies: FxHashMap<WorkKey, Urgency>,
+    /// Those of the work in flight, at the latest tick.
+    clocks: Vec<WorkClock>,
+    stalls: Vec<(Moment, Stall)>,
     /// Since when a person has been asked something, and when that is next worth a notice.
     asking: Option<(Moment, Duration)>,
     has_begun_changes: bool,
+    /// Until the interrupt if nothing moves, be it for a stall or for the timeout.
     time_left: Option<Duration>,
     /// The moment of the interrupt, and what ran outside Terraform then.
     interrupt: Option<(Moment, Vec<InFlight>)>,
@@ -73,17 +87,22 @@ impl LiveRun {
     /// `command` is the supervised command line, raw. Notices name `run_id` in their `extend` hint.
     pub fn new(settings: Settings, command: &[String], run_id: &str) -> Self {
         Self {
-            wording: Wording { run_id: run_id.to_owned(), warn_only: settings.warn_only },
+            wording: Wording { run_id: run_id.to_owned(), warn_only: settings.warn_only, is_in_ci: false },
             settings,
             launch: TypedCommand { command: command.to_vec(), under_terragrunt: false },
-            traces: Vec::new(),
+            traces: TraceList::default(),
             output: OutputReader::new(),
             scripts: Scripts::default(),
             usage: Usage::default(),
             watchdog: Watchdog::default(),
             has_unlogged_terraform: false,
             blind_since: None,
-            told: Vec::new(),
+            told: FxHashSet::default(),
+            untold: Vec::new(),
+            pause: None,
+            urgencies: FxHashMap::default(),
+            clocks: Vec::new(),
+            stalls: Vec::new(),
             asking: None,
             has_begun_changes: false,
             time_left: None,
@@ -91,14 +110,31 @@ impl LiveRun {
         }
     }
 
+    /// Leaves the `extend` hint out of notices.
+    pub fn in_ci(mut self, is_in_ci: bool) -> Self {
+        self.wording.is_in_ci = is_in_ci;
+        self
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn add_trace(&mut self, origin: Origin) -> TraceId {
-        self.traces.push(LiveTrace::new(origin));
-        TraceId(self.traces.len() - 1)
+        let id = self.traces.next_id();
+        self.traces.active.push(LiveTrace::new(id, origin));
+        id
+    }
+
+    /// Gives one trace's work the windows of its own directory or unit. Each notice is given once a run.
+    pub fn use_settings(&mut self, id: TraceId, settings: Settings, notices: Vec<String>) {
+        self.traces.wake(id).settings = Some(Box::new(settings));
+        notices.into_iter().for_each(|notice| self.tell_once(notice));
     }
 
     /// The next bytes of a trace, split anywhere.
     pub fn read_trace(&mut self, id: TraceId, bytes: &[u8], now: Moment) {
-        let trace = &mut self.traces[id.0];
+        let trace = self.traces.wake(id);
         trace.read(bytes, now);
         self.has_begun_changes |= trace.terraform.has_changed;
         if trace.is_held() {
@@ -108,8 +144,8 @@ impl LiveRun {
 
     /// The next bytes of the command's output, split anywhere. Bulk output may have gaps.
     pub fn read_output(&mut self, stream: Stream, bytes: &[u8], now: Moment) {
-        self.output.read(stream, bytes, &mut self.traces, &mut self.scripts.last_output, now);
-        if !bytes.is_empty() && !self.traces.iter().any(LiveTrace::is_held) {
+        self.output.read(stream, bytes, &mut self.traces.active, &mut self.scripts.last_output, now);
+        if !bytes.is_empty() && self.traces.held().next().is_none() {
             self.scripts.printed(now);
         }
     }
@@ -118,26 +154,43 @@ impl LiveRun {
     pub fn observe(&mut self, processes: &ProcessTree, now: Moment) {
         self.settle(now);
         self.usage.measure(processes, now);
-        for (index, trace) in self.traces.iter_mut().enumerate() {
-            let holders: Vec<_> =
-                processes.terraforms().filter(|it| it.trace == Some(TraceId(index))).collect();
+        for id in processes.terraforms().filter_map(|it| it.trace) {
+            self.traces.wake(id);
+        }
+        for trace in &mut self.traces.active {
+            let holders: Vec<_> = processes.terraforms().filter(|it| it.trace == Some(trace.id)).collect();
             trace.observe(&holders, processes, &self.usage, now);
         }
         self.has_unlogged_terraform = processes.terraforms().any(|it| it.trace.is_none());
         self.scripts.observe(processes, &self.usage, now);
         self.launch.under_terragrunt |= self.scripts.saw_terragrunt;
+        self.traces.set_idle_aside(now);
+        self.find_urgent_work(now);
     }
 
     /// Fixes the blockers and the cut changes as they are now. Later bytes only add facts.
     pub fn interrupted(&mut self, now: Moment) {
         if self.interrupt.is_none() {
             self.settle(now);
-            self.traces
-                .iter_mut()
-                .filter(|trace| trace.is_held())
-                .for_each(|trace| at_interrupt::take(&mut trace.at_interrupt, &mut trace.terraform, now));
+            for trace in self.traces.active.iter_mut().filter(|trace| trace.is_held()) {
+                at_interrupt::take(&mut trace.at_interrupt, &mut trace.terraform, now);
+            }
             self.interrupt = Some((now, self.outside_terraform()));
         }
+    }
+
+    /// A stop has reached the script. Its clean-up is new work, with a whole window.
+    pub fn begin_clean_up(&mut self, now: Moment) {
+        self.watchdog = Watchdog::default();
+        self.watchdog.restart(now);
+        self.scripts.begin_again(now);
+    }
+
+    /// Whether this trace's Terraform would show an interrupt at once.
+    pub fn answers_at_once(&self, id: TraceId) -> bool {
+        let Terraform { graph, outside, .. } = &self.traces[id.0].terraform;
+        let walks = matches!(graph.phase, Some(Phase::Plan | Phase::Apply)) && !graph.running.is_empty();
+        walks || matches!(outside.stage, Stage::Prompt(_))
     }
 
     /// tfwatch has killed the Terraform that writes this trace.
@@ -170,7 +223,7 @@ impl LiveRun {
             matches!(terraform.invocation.as_ref().map(Invocation::subcommand), Some("apply" | "destroy"))
         };
         self.has_begun_changes
-            || self.terraforms().any(|terraform| terraform.outside.is_remote() && applies(terraform))
+            || self.traces.held().any(|it| it.terraform.outside.is_remote() && applies(&it.terraform))
     }
 
     pub fn has_walked_graph(&self) -> bool {
@@ -182,15 +235,16 @@ impl LiveRun {
     }
 
     fn settle(&mut self, now: Moment) {
-        self.traces.iter_mut().filter(|trace| trace.is_live).for_each(|trace| trace.terraform.settle(now));
-        self.output.settle(&mut self.traces, now);
-        self.traces.iter_mut().for_each(LiveTrace::flush);
+        let traces = &mut self.traces.active;
+        traces.iter_mut().filter(|trace| trace.is_live).for_each(|trace| trace.terraform.settle(now));
+        self.output.settle(traces, now);
+        traces.iter_mut().for_each(LiveTrace::flush);
     }
 
     /// What runs outside every Terraform, and a question that no Terraform has logged.
     fn outside_terraform(&self) -> Vec<InFlight> {
         let is_logged =
-            self.terraforms().any(|terraform| matches!(terraform.outside.stage, Stage::Prompt(_)));
+            self.traces.held().any(|trace| matches!(trace.terraform.outside.stage, Stage::Prompt(_)));
         if let Some((since, _)) = self.asking.filter(|_| !is_logged) {
             let detail = "something is reading the terminal".to_owned();
             let blocker = Blocker { cause: Cause::Prompt, detail, ..Blocker::default() };

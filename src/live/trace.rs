@@ -1,5 +1,7 @@
 //! A trace that is being written: its unread end, and whether any Terraform still holds it.
 
+use std::time::Duration;
+
 use crate::activity::attribution;
 use crate::activity::signs_of_life::{self, Logged};
 use crate::activity::usage::Usage;
@@ -8,14 +10,21 @@ use crate::parse::core_event::CoreEvent;
 use crate::parse::lines::Lines;
 use crate::parse::log_line::LogLine;
 use crate::parse::{MAX_LINE, json_line};
-use crate::process::{Process, ProcessTree};
+use crate::process::{Process, ProcessTree, TraceId};
+use crate::settings::Settings;
 use crate::state::Origin;
 use crate::state::outside_graph::Stage;
 use crate::state::terraform::Terraform;
 use crate::time::Moment;
 
+/// Output about a Terraform can still arrive for this long after it has gone.
+const IDLE_AFTER: Duration = Duration::from_secs(3);
+
 #[derive(Debug)]
 pub struct LiveTrace {
+    pub id: TraceId,
+    /// Those of its own directory or unit, if they are not the run's.
+    pub settings: Option<Box<Settings>>,
     pub terraform: Terraform,
     pub at_interrupt: Option<AtInterrupt>,
     pub lines: Lines,
@@ -26,13 +35,18 @@ pub struct LiveTrace {
     /// What it has gained since the latest sample.
     bytes_unsampled: u64,
     heartbeats_sampled: u64,
+    /// When it was last known to be written or held.
+    used_at: Moment,
     json: Vec<u8>,
 }
 
 impl LiveTrace {
-    pub fn new(origin: Origin) -> Self {
+    pub fn new(id: TraceId, origin: Origin) -> Self {
         let (terraform, lines) = (Terraform::new(origin), Lines::new(MAX_LINE));
         Self {
+            id,
+            settings: None,
+            used_at: Moment::default(),
             terraform,
             at_interrupt: None,
             lines,
@@ -61,7 +75,7 @@ impl LiveTrace {
         });
     }
 
-    /// The trace has been read to its end. A record is one write, so the last is whole.
+    /// The trace has been read to its end. An entry is one write, so the last is whole.
     pub fn flush(&mut self) {
         if self.lines.unfinished().is_empty() {
             self.terraform.flush();
@@ -69,6 +83,9 @@ impl LiveTrace {
     }
 
     pub fn observe(&mut self, holders: &[&Process], processes: &ProcessTree, usage: &Usage, now: Moment) {
+        if self.is_live {
+            self.used_at = now;
+        }
         let heartbeats = self.terraform.heartbeats
             - std::mem::replace(&mut self.heartbeats_sampled, self.terraform.heartbeats);
         let logged = Logged { bytes: std::mem::take(&mut self.bytes_unsampled), heartbeats };
@@ -94,6 +111,18 @@ impl LiveTrace {
             // One sample can miss a Terraform that is just starting.
             self.is_live = false;
             self.terraform.go_idle();
+        }
+    }
+
+    /// Nothing writes it, and nothing more is expected about it. After an interrupt, output adds facts.
+    pub fn is_idle(&self, now: Moment) -> bool {
+        !self.is_live && self.at_interrupt.is_none() && now.since(self.used_at) >= IDLE_AFTER
+    }
+
+    pub fn free_buffers(&mut self) {
+        self.json = Vec::new();
+        if self.lines.unfinished().is_empty() {
+            self.lines = Lines::new(MAX_LINE);
         }
     }
 

@@ -1,29 +1,25 @@
-//! Lists a live run's work for the watchdog, and puts its ruling in words.
+//! Asks the watchdog about a live run's work, and puts its ruling in words.
 
 use std::time::Duration;
 
-use super::trace::LiveTrace;
 use super::{Attention, LiveRun};
-use crate::diagnosis::blockers::InFlight;
+use crate::diagnosis::Calendar;
 use crate::parse::MAX_LINE;
-use crate::process::TraceId;
-use crate::settings::Windows;
+use crate::record::Stall;
 use crate::state::MAX_VERTICES;
-use crate::state::invocation::Invocation;
-use crate::state::outside_graph::Stage;
-use crate::state::terraform::Terraform;
 use crate::time::{Limit, Moment};
-use crate::watchdog;
-use crate::watchdog::notice::MAX_NOTICES;
-use crate::watchdog::{LONG_WAIT, Work, WorkKey};
+use crate::watchdog::notice::{self, MAX_NOTICES, Outlook, Subject};
+use crate::watchdog::{self, Finding, LONG_WAIT, SHORT_WAIT};
 
-/// A Terraform that is just starting has logged nothing either, so blindness is told after this long.
-const BLIND_NOTICE: Duration = Duration::from_secs(10);
+/// Under `--warn-only` a run can stall without end. The record keeps the first so many.
+const MAX_STALLS: usize = 1000;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Verdict {
     /// Lines now due on stderr, without the `tfwatch: ` prefix.
     pub notices: Vec<String>,
+    /// One of the notices is about work that is stuck, rather than busy or out of sight.
+    pub tells_of_stuck_work: bool,
     /// Set once for each stall: the line that says what is stuck, and for how long.
     pub stalled: Option<String>,
     /// Until the stall, if nothing moves. `None` while paused, blind or unlimited.
@@ -31,57 +27,91 @@ pub struct Verdict {
 }
 
 impl LiveRun {
-    /// Called several times a second until the interrupt, so it is cheap.
+    /// Called several times a second, so it is cheap.
     pub fn tick(&mut self, attention: Attention, now: Moment) -> Verdict {
-        let mut verdict = Verdict::default();
-        let is_blind = self.check_sight(&mut verdict.notices, now);
+        let is_blind = self.check_sight(now);
+        let mut verdict = Verdict { notices: std::mem::take(&mut self.untold), ..Verdict::default() };
         verdict.notices.extend(self.check_prompt(attention, now));
+        let pause = match attention {
+            _ if is_blind => Some("a Terraform cannot be seen"),
+            Attention::Held => Some("the run is suspended, or its output is not being read"),
+            _ if self.asking.is_some() => Some("work waits for an answer on the terminal"),
+            _ => None,
+        };
+        if pause != self.pause {
+            tracing::debug!(because = pause, "the clock {}", if pause.is_some() { "pauses" } else { "runs" });
+            self.pause = pause;
+        }
         if is_blind {
             self.watchdog.restart(now);
+            self.clocks.clear();
         }
-        if is_blind || attention != Attention::NotNeeded {
+        if pause.is_some() {
             self.watchdog.pause(now);
         } else {
             self.rule(&mut verdict, now);
         }
-        self.time_left = verdict.time_left.filter(|_| !self.settings.warn_only);
+        self.time_left = self.wording.time_left(self.outlook(verdict.time_left, false, now));
         verdict
     }
 
-    /// Puts off any stall by this much.
+    /// Puts off any stall, and the run's timeout, by this much.
     pub fn extend(&mut self, by: Limit, now: Moment) {
+        let add = |time: Option<Duration>| Some(time?.saturating_add(by.duration()?));
         self.watchdog.extend(by, now);
-        self.time_left = self.time_left.zip(by.duration()).map(|(left, by)| left.saturating_add(by));
+        self.time_left = add(self.time_left);
+        self.settings.timeout = add(self.settings.timeout.duration()).map_or(Limit::Never, Limit::After);
+    }
+
+    /// Each time that a window ran out.
+    pub fn stalls(&self, calendar: Calendar) -> Vec<Stall> {
+        let dated = |(at, stall): &(Moment, Stall)| Some(Stall { at: calendar.at(*at)?, ..stall.clone() });
+        self.stalls.iter().filter_map(dated).collect()
+    }
+
+    /// Gives a notice at the next tick, unless it has been given before.
+    pub(super) fn tell_once(&mut self, notice: String) {
+        if !self.told.contains(&notice) {
+            self.told.insert(notice.clone());
+            self.untold.push(notice);
+        }
+    }
+
+    fn outlook(&self, window_left: Option<Duration>, some_work_moves: bool, now: Moment) -> Outlook {
+        let timeout = self.settings.timeout.duration().filter(|_| self.interrupt.is_none());
+        let timeout_left = timeout.map(|timeout| timeout.saturating_sub(now.0));
+        Outlook { some_work_moves, window_left, timeout_left }
     }
 
     /// Says once what cannot be seen, and returns whether that rules out a judgement.
-    fn check_sight(&mut self, notices: &mut Vec<String>, now: Moment) -> bool {
-        let held = || self.traces.iter().filter(|trace| trace.holders > 0);
-        let why = if held().any(|trace| trace.terraform.graph.overflowed) {
+    fn check_sight(&mut self, now: Moment) -> bool {
+        let held = || self.traces.active.iter().filter(|trace| trace.holders > 0);
+        let has_cut_line = held().any(|trace| trace.lines.overflowed());
+        let because = if held().any(|trace| trace.terraform.graph.overflowed) {
             Some(format!("its graph has more than {MAX_VERTICES} vertices"))
         } else if self.has_unlogged_terraform {
-            Some("it does not log to tfwatch's TF_LOG_PATH".to_owned())
+            Some("Terraform does not write tfwatch's trace".to_owned())
+        } else if held().any(|trace| !trace.terraform.is_legible) {
+            Some("Terraform's log has no TRACE lines".to_owned())
         } else {
-            held().any(|trace| !trace.terraform.is_legible).then(|| "its log has no TRACE lines".to_owned())
+            None
         };
-        self.blind_since = why.as_ref().map(|_| self.blind_since.unwrap_or(now));
-        let patience =
-            watchdog::first_notice(self.settings.warn_after, self.settings.window).min(BLIND_NOTICE);
-        let blind =
-            why.as_ref().filter(|_| self.blind_since.is_some_and(|since| now.since(since) >= patience));
-        let blind = blind.map(|why| {
-            format!("cannot see what Terraform is doing, since {why}; it will not be interrupted for a stall")
-        });
-        let cut = held().any(|trace| trace.lines.overflowed());
-        let cut =
-            cut.then(|| format!("cannot see past the first {} MiB of a line in the trace", MAX_LINE >> 20));
-        for notice in blind.into_iter().chain(cut) {
-            if !self.told.contains(&notice) {
-                self.told.push(notice.clone());
-                notices.push(notice);
-            }
+        if has_cut_line {
+            self.tell_once(format!(
+                "cannot see past the first {} MiB of a line in the trace",
+                MAX_LINE >> 20
+            ));
         }
-        why.is_some()
+        let Some(because) = because else {
+            self.blind_since = None;
+            return false;
+        };
+        // A Terraform that is just starting has logged nothing either.
+        let patience = watchdog::first_notice(self.settings.warn_after, self.settings.window).min(SHORT_WAIT);
+        if now.since(*self.blind_since.get_or_insert(now)) >= patience {
+            self.tell_once(notice::cannot_see(&because));
+        }
+        true
     }
 
     fn check_prompt(&mut self, attention: Attention, now: Moment) -> Option<String> {
@@ -93,94 +123,40 @@ impl LiveRun {
         let waited = now.since(*since);
         (attention == Attention::DetachedPrompt && waited >= *due).then(|| {
             *due = waited.saturating_mul(2);
-            self.wording.detached_prompt(waited)
+            self.wording.detached_prompt(None, waited)
         })
     }
 
     fn rule(&mut self, verdict: &mut Verdict, now: Moment) {
-        if let Some(advanced) = self.terraforms().map(|terraform| terraform.advanced).max() {
+        if let Some(advanced) = self.traces.active.iter().map(|trace| trace.terraform.advanced).max() {
             self.watchdog.restart(advanced);
         }
-        let works = self.works(now);
-        let ruling = self.watchdog.tick(&works, self.settings.warn_after, now);
-        for &(key, standing) in ruling.notices.iter().take(MAX_NOTICES) {
-            verdict.notices.push(self.wording.notice(&self.in_flight(key, now), standing, &ruling));
-        }
-        if let Some(more @ 1..) = ruling.notices.len().checked_sub(MAX_NOTICES) {
-            verdict.notices.push(self.wording.more(more));
-        }
-        verdict.stalled = ruling.stalled.map(|(key, standing)| {
-            self.wording.stalled(&self.in_flight(key, now), standing, works.len() - 1)
-        });
-        verdict.time_left = ruling.time_left;
-    }
+        let ruling = self.watchdog.tick(&self.works(now), self.settings.warn_after, now);
+        self.clocks = ruling.clocks;
+        verdict.time_left = ruling.window_left;
 
-    fn in_flight(&self, key: WorkKey, now: Moment) -> InFlight {
-        match key {
-            WorkKey::InTrace(id, work) => self.traces[id.0].terraform.describe_work(work, now),
-            WorkKey::Script(hook) => {
-                let script = self.scripts.running.iter().find(|script| script.hook == hook);
-                script.map(|script| self.scripts.in_flight(script)).unwrap_or_default()
+        let outlook = self.outlook(ruling.window_left, ruling.some_work_moves, now);
+        for &finding in ruling.notices.iter().take(MAX_NOTICES) {
+            verdict.notices.push(self.wording.notice(&self.subject(finding, now), outlook));
+        }
+        if ruling.notices.len() > MAX_NOTICES {
+            verdict.notices.push(self.wording.more(ruling.notices.len() - MAX_NOTICES));
+        }
+        verdict.tells_of_stuck_work |= ruling.notices.iter().any(|finding| finding.standing.is_stuck());
+
+        if let Some(finding) = ruling.stalled {
+            let subject = self.subject(finding, now);
+            verdict.stalled = Some(self.wording.stalled(&subject, self.clocks.len() - 1));
+            if self.stalls.len() < MAX_STALLS {
+                let blocker = subject.work.blocker;
+                let (vertex, unit, cause) = (blocker.vertex, blocker.unit, blocker.cause);
+                let interrupted = !self.settings.warn_only;
+                self.stalls.push((now, Stall { vertex, unit, cause, interrupted, ..Stall::default() }));
             }
         }
     }
 
-    fn works(&self, now: Moment) -> Vec<Work> {
-        let mut works = Vec::new();
-        for (index, LiveTrace { terraform, .. }) in
-            self.traces.iter().enumerate().filter(|(_, trace)| trace.is_held())
-        {
-            works.extend(terraform.graph.running.values().map(|running| Work {
-                key: WorkKey::InTrace(TraceId(index), running.id),
-                windows: self.settings.windows(Some(running.label()), running.is_change()),
-                began: running.began,
-                advanced: running.stepped,
-                alive_at: terraform.life_of(running),
-                runs_terraform: running.command.runs_terraform,
-            }));
-            if terraform.stage_is_work() {
-                // Without its output, a remote run's question cannot be told from its answer.
-                let is_remote = terraform.outside.is_remote()
-                    && !(matches!(terraform.outside.stage, Stage::Prompt(_)) && self.output.asks());
-                works.push(Work {
-                    key: WorkKey::InTrace(TraceId(index), terraform.outside.id()),
-                    windows: self.stage_windows(terraform),
-                    began: if terraform.outside.stage == Stage::Core {
-                        terraform.advanced
-                    } else {
-                        terraform.outside.began
-                    },
-                    advanced: terraform.advanced,
-                    alive_at: if is_remote { Some(now) } else { terraform.life_of_stage() },
-                    runs_terraform: false,
-                });
-            }
-        }
-        works.extend(self.scripts.running.iter().map(|script| Work {
-            key: WorkKey::Script(script.hook),
-            windows: self.settings.windows(None, true),
-            began: script.began,
-            advanced: script.began,
-            alive_at: script.alive_at,
-            runs_terraform: false,
-        }));
-        works
-    }
-
-    fn stage_windows(&self, terraform: &Terraform) -> Windows {
-        let invocation = terraform.invocation.as_ref();
-        let applies = terraform.outside.is_remote() && invocation.is_none_or(|it| it.subcommand() != "plan");
-        let windows = self.settings.windows(None, applies || terraform.outside.migrates());
-        let window = match (&terraform.outside.stage, invocation.and_then(Invocation::lock_timeout)) {
-            (Stage::Write, _) => Limit::Never,
-            (Stage::Lock, Some(timeout)) if !self.settings.window_chosen => {
-                let grace = self.settings.grace.duration();
-                windows
-                    .window
-                    .max(grace.map_or(Limit::Never, |grace| Limit::After(timeout.saturating_add(grace))))
-            }
-            _ => windows.window,
-        };
-        Windows { window, ..windows }
+    fn subject(&self, finding: Finding, now: Moment) -> Subject {
+        Subject { work: self.in_flight(finding.clock.key, now), finding, usual: None, allowance: None }
     }
 }

@@ -1,5 +1,6 @@
 //! The processes of a run, as data. `os` and `identify` sample them.
 
+pub mod repetition;
 mod tree;
 
 use std::collections::BTreeMap;

@@ -2,64 +2,48 @@
 
 mod clock;
 pub mod notice;
+mod work;
 
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::calls::WorkId;
-use crate::process::TraceId;
-use crate::settings::Windows;
 use crate::time::{Limit, Moment};
 use clock::PausingClock;
+use work::Reading;
+
+pub use work::{Standing, Urgency, Work, WorkClock, WorkKey};
 
 /// Busy work, and a prompt that one has to attach to, get their first notice after this long.
 pub const LONG_WAIT: Duration = Duration::from_mins(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum WorkKey {
-    InTrace(TraceId, WorkId),
-    /// A Terragrunt hook by its pid, or all that runs outside Terraform.
-    Script(Option<i32>),
-}
+/// A cause that is certain gets its first notice after this long.
+pub const SHORT_WAIT: Duration = Duration::from_secs(10);
 
-/// One piece of work in flight.
-#[derive(Clone, Copy, Debug)]
-pub struct Work {
-    pub key: WorkKey,
-    pub windows: Windows,
-    pub began: Moment,
-    pub advanced: Moment,
-    pub alive_at: Option<Moment>,
-    /// Other work speaks for it.
-    pub runs_terraform: bool,
-}
-
-/// How a piece of work stands when it gets a notice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// With no sign of life for this long.
-    Stuck(Duration),
-    /// At this age.
-    Busy(Duration),
-    /// Busy at this age, which is past its `busy_window`.
-    Overdue(Duration),
+/// A notice, or a stall, of one piece of work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Finding {
+    pub standing: Standing,
+    pub clock: WorkClock,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Ruling {
-    pub notices: Vec<(WorkKey, Standing)>,
+    pub notices: Vec<Finding>,
     /// Set once for each stall: the work that has been quiet longest.
-    pub stalled: Option<(WorkKey, Standing)>,
-    pub time_left: Option<Duration>,
+    pub stalled: Option<Finding>,
+    /// Until the stall, if nothing moves.
+    pub window_left: Option<Duration>,
     /// Some work has shown life too lately for a notice of its own.
     pub some_work_moves: bool,
+    pub clocks: Vec<WorkClock>,
 }
 
+/// Its durations are times on the pausing clock.
 #[derive(Debug, Default)]
 pub struct Watchdog {
     clock: PausingClock,
-    /// The latest life of any work, finished or not. Like all times here, it leaves out pauses.
+    /// The latest life of any work, finished or not.
     life: Duration,
     deadline: Option<Duration>,
     extended_to: Option<Limit>,
@@ -67,12 +51,49 @@ pub struct Watchdog {
     told: FxHashMap<WorkKey, Told>,
 }
 
-/// The ages at which one piece of work last had each kind of notice.
+/// How long one piece of work had waited when it last had each kind of notice.
 #[derive(Clone, Copy, Debug, Default)]
 struct Told {
     life: Duration,
     stuck: Duration,
     busy: Duration,
+    doubtful: Duration,
+}
+
+impl Told {
+    /// Whether a notice is due: the first after the work's patience, then each time the wait has doubled.
+    fn take_notice(&mut self, work: &Work, reading: &mut Reading, warn_after: Limit, now: Duration) -> bool {
+        if reading.life != self.life {
+            (self.life, self.stuck) = (reading.life, Duration::ZERO);
+        }
+        if work.doubt.is_none() {
+            self.doubtful = Duration::ZERO;
+        }
+        let quiet = now.saturating_sub(reading.life);
+        let is_certain = matches!(work.urgency, Urgency::Certain | Urgency::Announced);
+        let patience = if is_certain { work.patience.min(SHORT_WAIT) } else { work.patience };
+        if quiet >= patience && matches!(reading.standing, Standing::Busy(_)) {
+            reading.standing = Standing::Stuck(quiet);
+        }
+        let (waited, first, last) = match reading.standing {
+            Standing::Busy(age) if matches!(work.urgency, Urgency::Explained | Urgency::Announced) => {
+                (age, patience, &mut self.busy)
+            }
+            Standing::Busy(age) => (age, LONG_WAIT, &mut self.busy),
+            Standing::Doubtful(_, waited) => {
+                let two_windows = work.windows.window.duration().map_or(LONG_WAIT, |it| it.saturating_mul(2));
+                (waited, warn_after.duration().unwrap_or(Duration::MAX).min(two_windows), &mut self.doubtful)
+            }
+            Standing::Stuck(_) | Standing::Overdue(_) => (quiet, patience, &mut self.stuck),
+        };
+        // An early notice is not repeated before the usual first one would have come.
+        let next = if last.is_zero() { first } else { last.saturating_mul(2).max(work.patience).max(first) };
+        let is_due = work.urgency != Urgency::Silent && waited >= next && waited > *last;
+        if is_due {
+            *last = waited;
+        }
+        is_due
+    }
 }
 
 /// When stuck work gets its first notice.
@@ -95,17 +116,10 @@ impl Watchdog {
     }
 
     pub fn extend(&mut self, by: Limit, now: Moment) {
-        if self.extended_to == Some(Limit::Never) {
-            return;
-        }
-        let floor = self
-            .extended_to
-            .and_then(Limit::duration)
-            .max(self.deadline)
-            .unwrap_or_default()
-            .max(self.clock.at(now));
+        let Some(earlier) = self.floor().duration() else { return };
+        let from = earlier.max(self.deadline.unwrap_or_default()).max(self.clock.at(now));
         self.extended_to =
-            Some(by.duration().map_or(Limit::Never, |by| Limit::After(floor.saturating_add(by))));
+            Some(by.duration().map_or(Limit::Never, |by| Limit::After(from.saturating_add(by))));
         self.has_stalled = false;
     }
 
@@ -114,64 +128,52 @@ impl Watchdog {
         let now = self.clock.at(now);
         let mut ruling = Ruling::default();
         let mut quietest = None;
-        let mut told = FxHashMap::default();
+        let earlier = std::mem::take(&mut self.told);
         for work in works {
-            let (life, standing) = self.standing(work, first_notice(warn_after, work.windows.window), now);
-            self.live_until(life);
-            let known = self.told.get(&work.key).copied().unwrap_or_default();
-            let mut known =
-                if known.life == life { known } else { Told { life, stuck: Duration::ZERO, ..known } };
-            let (waited, first, last) = match standing {
-                Standing::Busy(age) => (age, LONG_WAIT, &mut known.busy),
-                _ => (
-                    now.saturating_sub(life),
-                    first_notice(warn_after, work.windows.window),
-                    &mut known.stuck,
-                ),
-            };
-            ruling.some_work_moves |= matches!(standing, Standing::Busy(_));
-            if !work.runs_terraform && waited >= first.max(last.saturating_mul(2)) && waited > *last {
-                *last = waited;
-                ruling.notices.push((work.key, standing));
+            let mut reading = work.read(&self.clock, self.floor(), now);
+            let mut told = earlier.get(&work.key).copied().unwrap_or_default();
+            if reading.life > told.life {
+                tracing::debug!(work = ?work.key, standing = ?reading.standing, "the work's clock restarts");
             }
-            told.insert(work.key, known);
-            if quietest.is_none_or(|(rank, _)| (work.runs_terraform, life) < rank) {
-                quietest = Some(((work.runs_terraform, life), (work.key, standing)));
+            let is_due = told.take_notice(work, &mut reading, warn_after, now);
+            self.told.insert(work.key, told);
+            self.live_until(reading.life);
+            ruling.some_work_moves |= !reading.standing.is_stuck();
+            if work.key == WorkKey::BesideTerraform {
+                continue;
+            }
+            let finding = Finding { standing: reading.standing, clock: reading.clock };
+            ruling.clocks.push(reading.clock);
+            if is_due {
+                ruling.notices.push(finding);
+            }
+            let rank = (work.urgency == Urgency::Silent, reading.life);
+            if quietest.is_none_or(|(best, _)| rank < best) {
+                quietest = Some((rank, finding));
             }
         }
-        self.told = told;
 
         let window = works.iter().map(|work| work.windows.window).max().and_then(Limit::duration);
-        let floor = self.extended_to.map_or(Some(Duration::ZERO), Limit::duration);
-        self.deadline = window.zip(floor).map(|(window, floor)| self.life.saturating_add(window).max(floor));
-        ruling.time_left = self.deadline.map(|deadline| deadline.saturating_sub(now));
-        if ruling.time_left == Some(Duration::ZERO) && !std::mem::replace(&mut self.has_stalled, true) {
-            ruling.stalled = quietest.map(|(_, work)| work);
+        let limits = window.zip(self.floor().duration());
+        self.deadline = limits.map(|(window, floor)| self.life.saturating_add(window).max(floor));
+        ruling.window_left = self.deadline.map(|deadline| deadline.saturating_sub(now));
+        if ruling.window_left == Some(Duration::ZERO) && !self.has_stalled {
+            self.has_stalled = true;
+            ruling.stalled = quietest.map(|(_, finding)| finding);
+            tracing::debug!(?window, quietest = ?ruling.stalled, "stalled: the longest window has run out");
         }
         ruling
     }
 
-    /// The work's latest life that counts, and how it stands.
-    fn standing(&self, work: &Work, patience: Duration, now: Duration) -> (Duration, Standing) {
-        let began = self.clock.at(work.began);
-        let alive = work.alive_at.map(|moment| self.clock.at(moment));
-        let counts_until =
-            work.windows.busy_window.duration().map_or(Duration::MAX, |window| began.saturating_add(window));
-        let life = self.clock.at(work.advanced).max(alive.unwrap_or_default().min(counts_until));
-        let (age, quiet) = (now.saturating_sub(began), now.saturating_sub(life));
-        let standing = match alive {
-            _ if quiet < patience => Standing::Busy(age),
-            Some(alive) if alive > counts_until && now.saturating_sub(alive) < quiet / 2 + patience => {
-                Standing::Overdue(age)
-            }
-            _ => Standing::Stuck(quiet),
-        };
-        (life, standing)
+    /// The time before which `tfwatch extend` allows no stall.
+    fn floor(&self) -> Limit {
+        self.extended_to.unwrap_or(Limit::After(Duration::ZERO))
     }
 
     fn live_until(&mut self, life: Duration) {
         if life > self.life {
-            (self.life, self.has_stalled) = (life, false);
+            self.life = life;
+            self.has_stalled = false;
         }
     }
 }

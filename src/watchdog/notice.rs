@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Ruling, Standing};
+use super::{Finding, Standing};
 use crate::diagnosis::blockers::InFlight;
+use crate::process::repetition::DoubtKind;
+use crate::record::{Action, Program};
 use crate::text::{printable, spoken};
 
 /// Of the notices due at one moment, this many are given in full.
@@ -12,64 +14,137 @@ pub const MAX_NOTICES: usize = 3;
 pub struct Wording {
     pub run_id: String,
     pub warn_only: bool,
+    /// Nobody can run `tfwatch extend` on a CI runner, so notices do not offer it.
+    pub is_in_ci: bool,
+}
+
+/// The work that a notice is about.
+pub struct Subject {
+    pub work: InFlight,
+    pub finding: Finding,
+    /// How long it has taken in earlier runs.
+    pub usual: Option<Duration>,
+    /// Why its window is longer than others': `its timeouts block allows 40m`.
+    pub allowance: Option<String>,
+}
+
+/// What will happen to the run as a whole.
+#[derive(Clone, Copy)]
+pub struct Outlook {
+    pub some_work_moves: bool,
+    /// Until the stall, if nothing moves.
+    pub window_left: Option<Duration>,
+    /// Until `--timeout`.
+    pub timeout_left: Option<Duration>,
 }
 
 impl Wording {
-    pub fn notice(&self, work: &InFlight, standing: Standing, ruling: &Ruling) -> String {
-        let outlook = match ruling.time_left {
-            _ if work.writes_state => "not interrupting a state write".to_owned(),
-            _ if matches!(standing, Standing::Busy(_)) => "leaving it alone while it shows life".to_owned(),
-            _ if ruling.some_work_moves => "not interrupting while other work goes on".to_owned(),
-            None => "no interrupt is due".to_owned(),
-            Some(_) if self.warn_only => "not interrupting (--warn-only)".to_owned(),
-            Some(left) => format!("interrupting in {}", rounded(left)),
-        };
-        let hint = format!("for more time: tfwatch extend {} 30m", self.run_id);
-        format!("{}; {outlook} ({hint})", state(work, standing))
+    /// Until the interrupt, if nothing moves. Notices, the record and `status` all show this.
+    pub fn time_left(&self, outlook: Outlook) -> Option<Duration> {
+        let window_left = if self.warn_only { None } else { outlook.window_left };
+        window_left.into_iter().chain(outlook.timeout_left).min()
     }
 
-    pub fn stalled(&self, work: &InFlight, standing: Standing, others: usize) -> String {
+    pub fn notice(&self, subject: &Subject, mut outlook: Outlook) -> String {
+        let standing = subject.finding.standing;
+        if matches!(standing, Standing::Doubtful(..)) {
+            outlook.window_left =
+                outlook.window_left.map(|left| subject.finding.clock.time_left.unwrap_or(left).max(left));
+        }
+        let plan = match self.time_left(outlook) {
+            _ if subject.work.writes_state => "not interrupting a state write".to_owned(),
+            _ if matches!(standing, Standing::Doubtful(DoubtKind::Hidden, _)) => {
+                "leaving it alone".to_owned()
+            }
+            _ if !standing.is_stuck() => "leaving it alone while it shows life".to_owned(),
+            _ if outlook.some_work_moves => "not interrupting while other work goes on".to_owned(),
+            Some(left) if Some(left) == outlook.timeout_left => {
+                format!("interrupting in {}, at the run's timeout", rounded(left))
+            }
+            Some(left) => format!("interrupting in {}", rounded(left)),
+            None if self.warn_only && outlook.window_left.is_some() => {
+                "not interrupting (--warn-only)".to_owned()
+            }
+            None => "no interrupt is due".to_owned(),
+        };
+        let mut notice = format!("{}; {plan}", state(subject));
+        if !self.is_in_ci {
+            notice += &format!(" (for more time: tfwatch extend {} 30m)", self.run_id);
+        }
+        notice
+    }
+
+    pub fn stalled(&self, subject: &Subject, others: usize) -> String {
         let others = if others == 0 { String::new() } else { format!(" ({others} more in flight)") };
-        let outlook = if self.warn_only { "; not interrupting (--warn-only)" } else { "" };
-        format!("stalled: {}{others}{outlook}", state(work, standing))
+        let plan = if self.warn_only { "; not interrupting (--warn-only)" } else { "" };
+        format!("stalled: {}{others}{plan}", state(subject))
     }
 
     pub fn more(&self, count: usize) -> String {
         format!("and {count} more; to list them: tfwatch status {}", self.run_id)
     }
 
-    pub fn detached_prompt(&self, waited: Duration) -> String {
-        format!(
-            "a prompt has waited {} for an answer; to give one: tfwatch attach {}",
-            rounded(waited),
-            self.run_id
-        )
+    pub fn detached_prompt(&self, asker: Option<&Program>, waited: Duration) -> String {
+        let from = asker.map(|program| format!(" from {}", program.title())).unwrap_or_default();
+        let (waited, run) = (rounded(waited), &self.run_id);
+        printable(&format!(
+            "a prompt{from} has waited {waited} for an answer; to give one: tfwatch attach {run}"
+        ))
     }
 }
 
-fn state(work: &InFlight, standing: Standing) -> String {
-    let blocker = &work.blocker;
-    let unit = blocker.unit.as_ref().map(|unit| format!("[{}] ", unit.rsplit('/').next().unwrap_or(unit)));
-    let vertex = blocker.vertex.as_ref().map(|vertex| format!("{vertex}: "));
-    let time = match standing {
+/// The notice that tfwatch cannot judge a run, whatever the reason.
+pub fn cannot_see(because: &str) -> String {
+    format!("cannot see this run, because {because}; it goes on, and will not be interrupted for a stall")
+}
+
+fn state(subject: &Subject) -> String {
+    let blocker = &subject.work.blocker;
+    let mut text = String::new();
+    if let Some(unit) = &blocker.unit {
+        text += &format!("[{}] ", unit.rsplit('/').next().unwrap_or(unit));
+    }
+    if let Some(vertex) = &blocker.vertex {
+        text += &format!("{vertex}: ");
+    }
+    let time = match subject.finding.standing {
         Standing::Stuck(quiet) => format!("no progress for {}", rounded(quiet)),
         Standing::Busy(age) => format!("busy for {}", rounded(age)),
         Standing::Overdue(age) => format!("unfinished after {}, which is past its busy_window", rounded(age)),
+        Standing::Doubtful(DoubtKind::SameLines, time) => {
+            format!("only repeating the same lines for {}", rounded(time))
+        }
+        Standing::Doubtful(DoubtKind::OnlyNumbers, time) => {
+            format!("only numbers have changed in its output for {}", rounded(time))
+        }
+        Standing::Doubtful(DoubtKind::Hidden, time) => {
+            format!("out of sight as another user for {}", rounded(time))
+        }
     };
-    printable(&format!(
-        "{}{}{}, {time}",
-        unit.unwrap_or_default(),
-        vertex.unwrap_or_default(),
-        blocker.detail
-    ))
+    text += &format!("{}, {time}", blocker.detail);
+    if let Some(usual) = subject.usual {
+        let age = rounded(subject.finding.clock.age);
+        text += &format!(" ({} for {age}; usually {})", doing(blocker.action), spoken(usual));
+    }
+    if let Some(allowance) = &subject.allowance {
+        text += &format!("; {allowance}");
+    }
+    printable(&text)
+}
+
+fn doing(action: Option<Action>) -> &'static str {
+    match action {
+        Some(Action::Read) => "reading",
+        Some(Action::Create) => "creating",
+        Some(Action::Update) => "updating",
+        Some(Action::Delete) => "deleting",
+        None => "running",
+    }
 }
 
 /// Ticks fall a little late, and `7m 59s` reads worse than `8m`.
 fn rounded(duration: Duration) -> String {
     let unit = if duration >= Duration::from_mins(5) { 60 } else { 1 };
-    spoken(
-        Duration::from_secs((duration.as_secs_f64() / unit as f64).round() as u64)
-            .saturating_mul(unit)
-            .max(Duration::from_secs(1)),
-    )
+    let count = (duration.as_secs_f64() / f64::from(unit)).round() as u64;
+    spoken(Duration::from_secs(count.max(1)).saturating_mul(unit))
 }
