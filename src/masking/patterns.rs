@@ -1,93 +1,73 @@
-//! Masks secrets in the few pieces of free text that a record holds.
+//! Masks what looks like a secret, whether or not the run is known to have been given it.
 
 use std::ops::Range;
 
-pub(super) const MASK: &str = "***";
-const LINE_LENGTH: usize = 200;
-/// A script quoted more deeply than this is masked whole.
-const DEEPEST_SCRIPT: usize = 8;
+pub use super::{command, line, url};
 
-/// A command line with the values of `-var`, `-backend-config` and their like masked.
-pub fn command(words: &[String]) -> Vec<String> {
-    let before = |index: usize| index.checked_sub(1).map_or("", |index| words[index].as_str());
-    words.iter().enumerate().map(|(index, word)| argument(before(index), word, 0)).collect()
-}
+pub const MASK: &str = "***";
 
-/// One short line of output, with anything that looks like a credential masked.
-pub fn line(text: &str) -> String {
-    let plain = anstream::adapter::strip_str(&text[..text.floor_char_boundary(4096)]).to_string();
-    let mut masked = tokens(&urls(&script(&labelled(plain.trim()), 0)));
-    if let Some((end, _)) = masked.char_indices().nth(LINE_LENGTH) {
-        masked.replace_range(end.., "...");
-    }
-    masked
-}
+/// The endings of names that are given to secrets.
+pub(super) const SECRET_NAMES: [&str; 8] =
+    ["password", "passwd", "passphrase", "secret", "token", "key", "authorization", "cookie"];
 
 /// A URL without its user, password, query and fragment.
-pub fn url(text: &str) -> String {
+pub(super) fn bare_url(text: &str) -> String {
     let (scheme, rest) = text.split_at(text.find("://").map_or(0, |at| at + 3));
     if scheme.contains(['?', '#']) {
-        return url(text.split(['?', '#']).next().unwrap_or_default());
+        return bare_url(text.split(['?', '#']).next().unwrap_or_default());
     }
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    // What follows a colon and is no port is a password, which may hold an unescaped slash.
-    let is_cut_short = !authority.contains(['@', '['])
-        && authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    let user_end = if is_cut_short { rest.rfind('@') } else { authority.rfind('@') };
-    let bare = rest[user_end.map_or(0, |at| at + 1)..].split(['?', '#']).next().unwrap_or_default();
+    let bare = rest[user_end(rest).map_or(0, |at| at + 1)..].split(['?', '#']).next().unwrap_or_default();
     // Webhooks and signed URLs carry their secret in the path.
     let segments: Vec<_> = bare.split('/').map(tokens).collect();
     format!("{scheme}{}", segments.join("/"))
 }
 
-/// One word of a command, which is judged together with the word before it.
-fn argument(before: &str, word: &str, depth: usize) -> String {
-    let option = before.strip_prefix('-').map(|name| name.trim_start_matches('-'));
-    if let Some(masked) = option.filter(|name| !name.contains('=')).and_then(|name| option_value(name, word))
-    {
-        return masked;
-    }
-    let is_script = option
-        .is_some_and(|name| name == "command" || name.len() <= 6 && name.ends_with(['c', 'S']))
-        && word.contains(char::is_whitespace);
-    if !is_script && let Some((name, value)) = word.split_once('=') {
-        let masked = match name.strip_prefix('-') {
-            Some(option) if is_name(option) => {
-                option_value(option.trim_start_matches('-'), value).or_else(|| assignment(value))
-            }
-            _ => is_name(name.trim_end_matches([':', '+', '?'])).then(|| MASK.to_owned()),
-        };
-        if let Some(masked) = masked {
-            return format!("{name}={masked}");
+/// Where the password of each URL in a text lies. A user name with no password is often a token,
+/// and counts as one unless it is short, like `git`.
+pub(super) fn url_passwords(text: &str) -> Vec<Range<usize>> {
+    let password_after = |start: usize| {
+        let rest = text[start..].split(|letter: char| letter.is_whitespace() || letter == '"').next()?;
+        let user = &rest[..user_end(rest)?];
+        let end = start + user.len();
+        match user.find(':') {
+            Some(colon) => Some(start + colon + 1..end),
+            None => (user.len() >= 16).then_some(start..end),
         }
-        if name.starts_with('-') && is_name(name) && depth < DEEPEST_SCRIPT {
-            return format!("{name}={}", argument("", value, depth + 1));
-        }
-    }
-    if word.contains(char::is_whitespace) {
-        return if depth < DEEPEST_SCRIPT { script(&labelled_header(word), depth + 1) } else { MASK.into() };
-    }
-    known_tokens(&urls(word))
+    };
+    let found = text.match_indices("://").filter_map(|(at, _)| password_after(at + 3));
+    found.filter(|password| !password.is_empty()).collect()
 }
 
-/// The masked value of an option that may hold a secret.
-fn option_value(option: &str, value: &str) -> Option<String> {
-    let after_name =
-        |separator| value.split_once(separator).map(|(name, _)| format!("{name}{separator}{MASK}"));
-    match option {
-        "var" => after_name('=').or(Some(MASK.into())),
-        // Without a `=`, it names a file.
-        "backend-config" => after_name('='),
-        "u" | "user" | "H" | "header" => after_name(':'),
-        _ if is_name(option) && names_secret(option) && !value.starts_with('-') => Some(MASK.into()),
-        _ => None,
-    }
+/// The `@` that ends the user and password, in a URL without its scheme.
+fn user_end(rest: &str) -> Option<usize> {
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    // What follows a colon and is no port is a password, which may hold an unescaped slash.
+    let is_cut_short = !authority.contains(['@', '['])
+        && authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    if is_cut_short { rest.rfind('@') } else { authority.rfind('@') }
 }
 
-fn assignment(word: &str) -> Option<String> {
-    word.split_once('=')
-        .filter(|(name, _)| is_name(name) && !name.starts_with('-'))
-        .map(|(name, _)| format!("{name}={MASK}"))
+/// Puts one mask in place of each range, or of each group of ranges that overlap.
+pub(super) fn mask_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.sort_unstable_by_key(|range| range.start);
+    let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+    for range in ranges {
+        if range.start >= copied {
+            masked.extend([&text[copied..range.start], MASK]);
+        }
+        copied = copied.max(range.end);
+    }
+    masked + &text[copied..]
+}
+
+/// Whether a CI runner would take the line for a command, such as `::add-mask::VALUE`.
+pub(super) fn is_runner_command(line: &str) -> bool {
+    ["::add-mask::", "::set-output ", "::set-env ", "::save-state ", "##vso[", "##[", "##teamcity["]
+        .iter()
+        .any(|mark| line.contains(mark))
+        || line.strip_prefix("::").is_some_and(|rest| {
+            rest.starts_with(|letter: char| letter.is_ascii_alphabetic()) && rest.contains("::")
+        })
 }
 
 pub(super) fn is_name(text: &str) -> bool {
@@ -97,79 +77,12 @@ pub(super) fn is_name(text: &str) -> bool {
 pub(super) fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    let endings = ["password", "passwd", "passphrase", "secret", "token", "key", "authorization", "cookie"];
-    endings.iter().any(|ending| last.ends_with(ending))
+    SECRET_NAMES.iter().any(|ending| last.ends_with(ending))
         || ["pass", "pw", "pwd", "auth", "signature"].contains(&last)
 }
 
-/// Shell text with each word masked in place, so that the rest reads as it was written.
-fn script(text: &str, depth: usize) -> String {
-    let (mut masked, mut copied, mut before) = (String::new(), 0, String::new());
-    for range in shell_words(text, depth > 0) {
-        let written = &text[range.clone()];
-        let word = match shlex::split(written) {
-            Some(parts) if !parts.is_empty() => parts.join(" "),
-            _ => written.replace(['"', '\''], ""),
-        };
-        let safe = if depth > 0 && written.starts_with('#') {
-            format!("#{MASK}")
-        } else {
-            argument(&before, &word, depth)
-        };
-        if safe != word {
-            let quote = if safe.contains(char::is_whitespace) { "'" } else { "" };
-            masked.extend([&text[copied..range.start], quote, &safe, quote]);
-            copied = range.end;
-        }
-        before = word;
-    }
-    masked + &text[copied..]
-}
-
-/// Where each word lies. Quotes and `$(...)` hold a word together, up to the end if never closed.
-fn shell_words(text: &str, has_comments: bool) -> Vec<Range<usize>> {
-    let (mut words, mut open, mut start) = (Vec::new(), Vec::new(), 0);
-    let mut letters = text.char_indices().peekable();
-    while let Some((at, letter)) = letters.next() {
-        match (open.last().copied(), letter) {
-            (Some(close), _) if close == letter => drop(open.pop()),
-            (Some('\''), _) => {}
-            // An apostrophe in a comment opens no quote.
-            (None, '#') if has_comments && at == start => {
-                while letters.next_if(|(_, next)| *next != '\n').is_some() {}
-            }
-            (None, '\\') if at == start && letters.next_if(|(_, next)| *next == '\n').is_some() => {
-                start = at + 2
-            }
-            (_, '\\') => drop(letters.next()),
-            (_, '$') if letters.next_if(|(_, next)| *next == '(').is_some() => open.push(')'),
-            (Some('"'), _) => {}
-            (_, '"' | '\'' | '`') => open.push(letter),
-            // An unquoted query is meant as part of its URL.
-            (None, '&') if text[start..at].contains("://") => {}
-            (None, _) if letter.is_whitespace() || ";&|()<>".contains(letter) => {
-                words.push(start..at);
-                start = at + letter.len_utf8();
-            }
-            _ => {}
-        }
-    }
-    words.push(start..text.len());
-    words.retain(|word| !word.is_empty());
-    words
-}
-
-/// An argument such as `Authorization: Bearer x`, where a script would have begun with a program.
-fn labelled_header(word: &str) -> String {
-    if word.split_once(": ").is_some_and(|(name, _)| is_name(name)) {
-        labelled(word)
-    } else {
-        word.to_owned()
-    }
-}
-
 /// Masks all that follows a label such as `password:`, `"token" =` or `Bearer`.
-fn labelled(text: &str) -> String {
+pub(super) fn labelled(text: &str) -> String {
     let mut start = 0;
     for piece in text.split_inclusive(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter)) {
         let name = piece.trim_end_matches(|letter: char| !letter.is_alphanumeric());
@@ -188,19 +101,23 @@ fn labelled(text: &str) -> String {
 }
 
 /// Cleans every URL in a text.
-fn urls(text: &str) -> String {
+pub(super) fn urls(text: &str) -> String {
     let is_end = |letter: char| letter.is_whitespace() || "\"<>".contains(letter);
     let clean = |piece: &str| {
         let word = piece.trim_end_matches(is_end);
         let has_password =
             word.split_once('@').is_some_and(|(user, _)| user.contains(':') && !user.contains('/'));
-        if word.contains("://") || has_password { url(word) + &piece[word.len()..] } else { piece.to_owned() }
+        if word.contains("://") || has_password {
+            bare_url(word) + &piece[word.len()..]
+        } else {
+            piece.to_owned()
+        }
     };
     text.split_inclusive(is_end).map(clean).collect()
 }
 
 /// Masks the tokens that their issuers mark with a prefix.
-fn known_tokens(text: &str) -> String {
+pub(super) fn known_tokens(text: &str) -> String {
     const PREFIXES: [&str; 16] = [
         "AKIA",
         "ASIA",
@@ -226,7 +143,7 @@ fn known_tokens(text: &str) -> String {
 }
 
 /// Masks known tokens, and long runs that change between cases and digits more often than words do.
-fn tokens(text: &str) -> String {
+pub(super) fn tokens(text: &str) -> String {
     let turns = |run: &str| {
         let is_turn = |pair: &&[u8]| {
             pair[0].is_ascii_digit() != pair[1].is_ascii_digit()

@@ -9,6 +9,7 @@ use super::links::{Links, OWNER};
 use super::pump::Pump;
 use crate::launch::Launch;
 use crate::live::Stream;
+use crate::masking::{self, Given};
 use crate::protocol::Reply;
 use crate::store::files::open_private;
 use crate::store::size_cap::Cap;
@@ -81,6 +82,7 @@ impl Console {
             let output =
                 OutputChunk { stream: *stream, on_terminal: *is_terminal, bytes: pump.take_unseen() };
             if !output.bytes.is_empty() {
+                masking::learn(Given::marked_in(&output.bytes));
                 self.publish(&output.bytes, links);
                 self.unparsed.push(output);
             }
@@ -99,7 +101,7 @@ impl Console {
 
     /// One notice.
     pub fn say(&mut self, notice: &str, links: &Links) {
-        self.print(&format!("tfwatch: {}\n", printable(notice)), links);
+        self.print(&format!("tfwatch: {}\n", printable(&masking::sentence(notice))), links);
     }
 
     /// Whole lines that are already safe for a terminal.
@@ -114,6 +116,7 @@ impl Console {
     }
 
     /// Shows output that a frozen wrapper would have passed on.
+    #[allow(dead_code, reason = "it goes with its last caller")]
     pub fn relay(&mut self, bytes: Vec<u8>, links: &Links) {
         self.stderr().for_each(|outlet| _ = outlet.pump.interject(&bytes, false));
         self.publish(&bytes, links);

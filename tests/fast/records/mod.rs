@@ -1,4 +1,6 @@
-//! The store of runs, `tfwatch status`, and the masking of what a record holds.
+//! The store of runs, and `tfwatch status`.
+
+mod masking;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -6,17 +8,14 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
 
 use jiff::{Timestamp, ToSpan};
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::Value;
-use tfwatch::masking::patterns;
 use tfwatch::record::{Outcome, Record};
 use tfwatch::store;
 use tfwatch::store::{NewRun, Store};
 
 use crate::sandbox::{Sandbox, assert_holds};
 
-const FORMAT_1: &str = include_str!("../fixtures/records/format-1.json");
+const FORMAT_1: &str = include_str!("../../fixtures/records/format-1.json");
 const STATE: &str = "home/.local/state/tfwatch";
 
 fn stored() -> Record {
@@ -204,127 +203,4 @@ fn a_report_file_replaces_neither_a_link_nor_an_open_log() {
     sandbox.write("job.log", "earlier\n");
     sandbox.stdout("tfwatch --report /dev/stdout -- echo output >>../job.log");
     assert!(read("job.log").starts_with("earlier\noutput\n{"));
-}
-
-fn masked(line: &str) -> Vec<String> {
-    patterns::command(&shlex::split(line).unwrap())
-}
-
-#[test]
-fn secrets_in_a_command_are_masked() {
-    for (line, expected) in [
-        ("terraform apply -var pw=SECRET -var=a=SECRET", "terraform apply -var pw=*** -var=a=***"),
-        (
-            "tofu plan --var 'a=x SECRET' --var=b=SECRET -var SECRET",
-            "tofu plan --var a=*** --var=b=*** -var ***",
-        ),
-        (
-            "terraform init -backend-config k=SECRET -backend-config=k=SECRET",
-            "terraform init -backend-config k=*** -backend-config=k=***",
-        ),
-        ("env 'TF_VAR_a=x SECRET' make apply B:=SECRET", "env TF_VAR_a=*** make apply B:=***"),
-        ("docker run -e A=SECRET --env=B=SECRET image", "docker run -e A=*** --env=B=*** image"),
-        ("wrap --token SECRET --db-password=SECRET", "wrap --token *** --db-password=***"),
-        (
-            "terraform init -from-module=git::https://me:SECRET@git.test/m?sshkey=SECRET",
-            "terraform init -from-module=git::https://git.test/m",
-        ),
-        ("run postgres://me:SE/CRET@db.test:5432/x", "run postgres://db.test:5432/x"),
-        ("curl -u me:SECRET -H 'X-Key: SECRET'", "curl -u me:*** -H X-Key:***"),
-        (
-            "sh -c 'A=SECRET terraform apply -var \"b=x SECRET\" | tee log'",
-            "sh -c 'A=*** terraform apply -var b=*** | tee log'",
-        ),
-        (
-            "bash -ec 'export A=$(echo SECRET x);terraform plan -var=b=x\\ SECRET'",
-            "bash -ec 'export A=***;terraform plan -var=b=***'",
-        ),
-        ("sh -c 'terraform plan -var \\\n  a=SECRET'", "sh -c 'terraform plan -var \\\n  a=***'"),
-        (
-            "sh -c 'curl https://h.test/?a=1&SECRET; terraform plan -var \"a=x SECRET'",
-            "sh -c 'curl https://h.test/; terraform plan -var a=***'",
-        ),
-        (
-            r#"sh -c 'bash -c "terraform plan -var a=SECRET"'"#,
-            r#"sh -c "bash -c 'terraform plan -var a=***'""#,
-        ),
-        (
-            "sh -c \"# don't SECRET\nterraform plan -var 'a=x SECRET'\"",
-            "sh -c '#***\nterraform plan -var a=***'",
-        ),
-        ("wrap '--args=-lock=false -var a=SECRET'", "wrap '--args=-lock=false -var a=***'"),
-    ] {
-        assert_eq!(masked(line), shlex::split(expected).unwrap(), "{line}");
-    }
-}
-
-#[test]
-fn the_rest_of_a_command_is_kept() {
-    for line in [
-        r#"terraform -chdir=prod apply -var-file=a.tfvars -var-file b.tfvars '-target=a.b["k=v w"]' -parallelism=2"#,
-        "terraform init -backend-config=prod.hcl -backend-config prod.hcl -lock-timeout=60s",
-        "sh -c 'terraform plan -out=\"my plan\" 2>&1 | tee log && echo done'",
-        "terragrunt run --all -- apply",
-    ] {
-        assert_eq!(masked(line), shlex::split(line).unwrap());
-    }
-}
-
-#[test]
-fn secrets_in_a_line_of_output_are_masked() {
-    let key = ["wJalrXUtnFEMI", "K7MDENG", "bPxRfiCYEXAMPLEKEY"].join("/");
-    for (text, expected) in [
-        ("\x1b[32mwaiting\x1b[0m for db.test:5432, it's slow\r", "waiting for db.test:5432, it's slow"),
-        ("Authorization: Basic abc", "Authorization: ***"),
-        ("sent Bearer abc", "sent Bearer ***"),
-        (r#"{"client_secret": "a b", "x": 1}"#, r#"{"client_secret": ***"#),
-        ("the password is hunter2", "the password is ***"),
-        ("+ mysql --password hunter2 -h db", "+ mysql --password *** -h db"),
-        ("+ DB=hunter2 ./migrate", "+ DB=*** ./migrate"),
-        ("GET https://me:pw@api.test/v1?sig=abc failed", "GET https://api.test/v1 failed"),
-        ("using AKIAIOSFODNN7EXAMPLE", "using ***"),
-        (&format!("using {key}"), "using ***"),
-        ("using 9f86d081884c7d659a2feaa0c55ad015", "using ***"),
-        (
-            "EC2/DescribeSecurityGroupRules on sg-0a1b2c3d4e5f60718",
-            "EC2/DescribeSecurityGroupRules on sg-0a1b2c3d4e5f60718",
-        ),
-        ("Enter password:", "Enter password:"),
-    ] {
-        assert_eq!(patterns::line(text), expected);
-    }
-    assert_eq!(patterns::line(&"é".repeat(100_000)).chars().count(), 203);
-}
-
-#[test]
-fn a_url_keeps_only_its_host_and_path() {
-    for (url, expected) in [
-        ("https://me:p@ss@host.test:8443/a/b?token=1#c", "https://host.test:8443/a/b"),
-        ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
-        ("/v1/items?next=https://x.test", "/v1/items"),
-        ("https://chat.test/hook/T01/x9Kq2LmZ8vTb4NcR7wYd3HsF", "https://chat.test/hook/T01/***"),
-    ] {
-        assert_eq!(patterns::url(url), expected);
-    }
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn a_variable_is_masked_whatever_it_holds_and_however_deep(noise in r#"[ -~é\n]{0,12}"#, depth in 0..4) {
-        let mut words = ["terraform", "plan", "-var", &format!("a={noise}SECRET{noise}")].map(String::from).to_vec();
-        for _ in 0..depth {
-            words = vec!["sh".into(), "-c".into(), shlex::try_join(words.iter().map(String::as_str)).unwrap()];
-        }
-        let masked = patterns::command(&words).join(" ");
-        prop_assert!(!masked.contains("SECRET") && masked.contains("terraform plan"), "{masked}");
-    }
-
-    #[test]
-    fn any_text_gives_a_short_line(text in r#"([-'"`\\$()=:@/?#&é\u{2003}\x1b \n]|://|token|-var|a){0,60}"#) {
-        prop_assert!(patterns::line(&text).chars().count() <= 203);
-        prop_assert!(!patterns::url(&text).contains('?'));
-        prop_assert_eq!(patterns::command(&["-c".into(), text]).len(), 2);
-    }
 }
