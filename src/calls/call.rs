@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use bstr::ByteSlice;
+
+use super::error::CallError;
 use super::event::{ApiRequest, Operation, TextHash};
-use super::safe_text;
-use crate::record::{Api, Cause};
+use super::{expected, safe_text};
+use crate::record::Api;
 use crate::time::Moment;
 
 /// Something that recurs, such as a poll or a retry.
@@ -20,7 +23,8 @@ impl Recurrence {
         if self.count > 0 {
             self.longest_gap = self.longest_gap.max(now.since(self.last));
         }
-        (self.count, self.last) = (self.count.saturating_add(1), now);
+        self.count = self.count.saturating_add(1);
+        self.last = now;
     }
 
     /// Whether the next beat may still come, given that back-offs double and have jitter.
@@ -32,58 +36,8 @@ impl Recurrence {
 /// A wait too short to mean anything.
 pub const MOMENT: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Default, PartialEq)]
-pub struct CallError {
-    pub status: Option<u16>,
-    pub code: Option<String>,
-}
-
-impl CallError {
-    pub fn cause(&self) -> Cause {
-        const THROTTLED: [&str; 7] = [
-            "throttl",
-            "requestlimitexceeded",
-            "ratelimit",
-            "toomanyrequests",
-            "slowdown",
-            "throughputexceeded",
-            "priorrequestnotcomplete",
-        ];
-        const CREDENTIALS: [&str; 9] = [
-            "expiredtoken",
-            "requestexpired",
-            "tokenrefreshrequired",
-            "invalidclienttokenid",
-            "invalidaccesskeyid",
-            "unrecognizedclient",
-            "signaturedoesnotmatch",
-            "authfailure",
-            "authenticationtoken",
-        ];
-        match self.status {
-            status if status == Some(429) || self.mentions(&THROTTLED) => Cause::ApiThrottled,
-            status if status == Some(401) || self.mentions(&CREDENTIALS) => Cause::Credentials,
-            Some(_) => Cause::ApiFailing,
-            None => Cause::ApiUnanswered,
-        }
-    }
-
-    fn is_not_found(&self) -> bool {
-        matches!(self.status, Some(404 | 410))
-            || self.is_refusal()
-                && self.mentions(&["notfound", "nosuch", ".unknown", "notexist", "nonexistent"])
-    }
-
-    /// The API understood the call and said no. A provider may well expect that, and carry on.
-    fn is_refusal(&self) -> bool {
-        matches!(self.status, Some(400..500)) && self.cause() == Cause::ApiFailing
-    }
-
-    fn mentions(&self, words: &[&str]) -> bool {
-        let code = self.code.as_deref().unwrap_or_default().to_ascii_lowercase();
-        words.iter().any(|word| code.contains(word))
-    }
-}
+/// No known client waits longer between retries of its own accord.
+pub const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
 
 /// The failures of a call since it last succeeded.
 #[derive(Clone, Default)]
@@ -94,6 +48,8 @@ pub struct Failures {
     is_repeated: bool,
     /// They come from logged responses, not from notices of retries.
     pub has_response: bool,
+    /// Why it has to wait, if its latest error is a healthy one.
+    pub expected: Option<&'static str>,
 }
 
 /// A request that has no answer yet.
@@ -116,6 +72,10 @@ pub struct Call {
     pub answers: Recurrence,
     /// The status of the latest answer.
     pub status: Option<u16>,
+    /// The state that the latest answer gave, once the call has been repeated.
+    pub state: Option<String>,
+    /// Why it is polled for long, if the latest answer shows that.
+    pub expected: Option<&'static str>,
     pub failures: Option<Failures>,
 }
 
@@ -130,6 +90,8 @@ impl Call {
             sent: None,
             answers: Recurrence::default(),
             status: None,
+            state: None,
+            expected: None,
             failures: None,
         }
     }
@@ -148,25 +110,35 @@ impl Call {
     }
 
     /// Takes a response, and says whether the call succeeded.
-    pub fn conclude(&mut self, error: CallError, now: Moment) -> bool {
+    pub fn conclude(&mut self, error: CallError, body: &[u8], now: Moment) -> bool {
         self.sent = None;
         let succeeded = matches!(error.status, Some(..400)) || self.takes_not_found && error.is_not_found();
         if succeeded {
             self.succeed(error.status, now);
+            if self.answers.count > 1 {
+                self.state = safe_text::passing_state(body);
+                let lists_interfaces = self.api.operation.as_deref() == Some("EC2/DescribeNetworkInterfaces");
+                let awaits_lambda = lists_interfaces && body.contains_str("AWS Lambda VPC ENI");
+                self.expected = awaits_lambda.then_some(expected::LAMBDA_INTERFACES);
+            }
         } else {
-            self.fail(error, now);
+            self.fail(error, body, now);
             self.failures.iter_mut().for_each(|failures| failures.has_response = true);
         }
         succeeded
     }
 
     pub fn succeed(&mut self, status: Option<u16>, now: Moment) {
-        (self.status, self.failures) = (status, None);
+        self.status = status;
+        self.failures = None;
         self.answers.beat(now);
     }
 
-    pub fn fail(&mut self, error: CallError, now: Moment) {
+    /// `text` is the error's raw message.
+    pub fn fail(&mut self, error: CallError, text: &[u8], now: Moment) {
+        let expected = self.reason_to_wait(error.code.as_deref(), text);
         let failures = self.failures.get_or_insert_default();
+        failures.expected = expected;
         if !failures.is_repeated {
             let known = &failures.error;
             failures.is_repeated = failures.pace.count > 0
@@ -177,6 +149,30 @@ impl Call {
             }
         }
         failures.pace.beat(now);
+    }
+
+    /// Takes a further line of its latest error.
+    pub fn read_error_line(&mut self, line: &[u8]) {
+        let code = safe_text::code_in(line);
+        let expected = self.reason_to_wait(code.as_deref(), line);
+        let Some(failures) = &mut self.failures else { return };
+        failures.expected = failures.expected.or(expected);
+        let error = &mut failures.error;
+        error.hint = error.hint.or(CallError::new(error.status, None, line).hint);
+        error.code = error.code.take().or(code);
+    }
+
+    fn reason_to_wait(&self, code: Option<&str>, text: &[u8]) -> Option<&'static str> {
+        expected::reason_for_error(
+            self.api.operation.as_deref().unwrap_or_default(),
+            code.unwrap_or_default(),
+            text,
+        )
+    }
+
+    /// Whether the log shows only its failures, and so will not show that it has succeeded.
+    pub fn is_unnamed(&self) -> bool {
+        self.target == TextHash::of(Operation::Unnamed)
     }
 
     /// Its failures, if it is being retried.
@@ -191,7 +187,8 @@ impl Call {
 
     /// Its error, if it fails again and again in a way that keeps its work from going on.
     pub fn obstacle(&self, now: Moment) -> Option<&CallError> {
-        let failures = self.retried(now).filter(|failures| failures.pace.count > 1)?;
+        let failures =
+            self.retried(now).filter(|failures| failures.pace.count > 1 && failures.expected.is_none())?;
         (!self.is_probe()).then_some(&failures.error)
     }
 

@@ -1,16 +1,22 @@
-//! One provider, the backend or SSH: follows its calls, and decides which work each record is a
+//! One provider, the backend or SSH: follows its calls, and decides which work each entry is a
 //! sign of life for.
+
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use super::call::{Call, CallError, MOMENT, Recurrence, Sent};
+use super::call::{Call, LONGEST_BACK_OFF, MOMENT, Sent};
 use super::dump::Dump;
-use super::event::{ApiRequest, ApiResponse, CallEvent, TextHash};
+use super::error::CallError;
+use super::event::{ApiRequest, ApiResponse, CallEvent, TextHash, UnnamedFailure};
 use super::exchange::Exchange;
+use super::expected::{ANY_RATE_LIMIT, AnnouncedSleep};
 use super::message::Message;
 use super::owners::{Owners, Turn};
 use super::safe_text;
+use super::waits::ProviderWaits;
+use crate::record::Cause;
 use crate::time::Moment;
 
 const MAX_MUTEXES: usize = 64;
@@ -31,20 +37,26 @@ pub struct Caller {
     pub has_logged: bool,
     pub owners: Owners,
     pub exchanges: FxHashMap<TextHash, Exchange>,
-    /// Threads that have a request out, oldest first.
+    /// Exchanges that have a request out, oldest first.
     pub open: Vec<TextHash>,
-    /// Threads that have failed lately, the latest last.
+    /// Exchanges that have failed lately, the latest last.
     pub failing: Vec<TextHash>,
     dump: Option<Dump>,
     /// Its latest sign of life that could be any work's.
-    chatter_at: Option<Moment>,
-    /// Work has ended since the latest record.
+    pub chatter_at: Option<Moment>,
+    /// It has logged a response, so its notices of retries add nothing.
+    logs_responses: bool,
+    /// The error of the request whose retry is about to be logged.
+    transport_error: Option<CallError>,
+    /// One of its credential plugins has asked someone to sign in.
+    pub asks_sign_in: bool,
+    /// Work has ended since the latest entry.
     pub has_ended: bool,
-    /// Until then, records may be those of work that has ended.
+    /// Until then, entries may be those of work that has ended.
     pub late_until: Moment,
     /// When a call was last heard of while no work was known to run.
     pub ownerless_at: Option<Moment>,
-    pub waiter: Recurrence,
+    pub waits: ProviderWaits,
     /// Its own locks that work has asked for and not got.
     pub mutexes: Vec<(TextHash, String)>,
     /// The first two accounts seen. Aliases of one provider log under one name.
@@ -62,6 +74,14 @@ impl Caller {
         }
         let (dump, skip) = match (event, self.dump.take()) {
             (Some(CallEvent::Dump(dump)), _) => (dump, 1),
+            (Some(CallEvent::Failed(failure)), _) => {
+                if self.logs_responses {
+                    (Dump::Rest, 1)
+                } else {
+                    self.unnamed_failure(failure, message, now);
+                    (Dump::Failure, 1)
+                }
+            }
             (Some(event), _) => return self.take(event, message, now),
             (None, Some(dump)) if !message.is_stamped && message.rpc_id().is_none() => (dump, 0),
             (None, _) => return self.chatter(message, now),
@@ -78,20 +98,39 @@ impl Caller {
             CallEvent::Request(request) => self.request(&request, message, now),
             CallEvent::Response(response) => self.response(response, message, now),
             CallEvent::BareRequest(request) => self.bare_request(&request, message, now),
-            CallEvent::Retry(request, status) => self.retry(&request, status, message, now),
-            CallEvent::Code(code) => {
-                let call = self.failing.last().and_then(|key| self.exchanges.get_mut(key)?.calls.last_mut());
-                if let Some(failures) = call.and_then(|call| call.failures.as_mut()) {
-                    failures.error.code.get_or_insert(code);
-                }
+            CallEvent::RoundTrip(request, response) => {
+                self.request(&request, message, now);
+                self.response(response, message, now);
             }
-            CallEvent::RateLimited => {
-                for key in self.open.clone() {
-                    self.fail(key, CallError { status: None, code: Some("RateLimit".into()) }, now);
+            CallEvent::Retry { request, status, delay } => {
+                self.retry(&request, status, message, now);
+                self.back_off(delay, now);
+            }
+            CallEvent::TransportError(text) => self.transport_error = Some(CallError::new(None, None, text)),
+            CallEvent::ErrorLine(line) => {
+                let Some(&key) = self.failing.last() else { return };
+                if let Some(call) = self.exchange(key).calls.last_mut() {
+                    call.read_error_line(line);
+                }
+                self.credit_if_expected(key, now);
+            }
+            CallEvent::Recovered => self.recover(now),
+            CallEvent::BackOff(delay) => self.back_off(delay, now),
+            CallEvent::Sleep(sleep) => self.waits.sleep(sleep, now),
+            CallEvent::QuietRetry(retry) => {
+                self.waits.retry_quietly(retry, now);
+                self.chatter(message, now);
+            }
+            CallEvent::Polled(state) => {
+                self.waits.poll(safe_text::code(state), now);
+                if self.logs_responses {
+                    self.chatter(message, now);
+                } else {
+                    self.chatter_at = Some(now);
                 }
             }
             CallEvent::Waiter(state) => {
-                self.waiter.beat(now);
+                self.waits.waiter.beat(now);
                 if let (1, Some(state)) = (self.owners.running.len(), state) {
                     self.owners.running.values_mut().for_each(|work| work.awaits = safe_text::code(state));
                 }
@@ -108,15 +147,16 @@ impl Caller {
                 self.chatter(message, now);
             }
             CallEvent::Account(account) => self.note_account(account),
-            CallEvent::Dump(_) | CallEvent::Noise => {}
+            CallEvent::Dump(_) | CallEvent::Failed(_) | CallEvent::Noise => {}
         }
     }
 
     fn request(&mut self, request: &ApiRequest<'_>, message: Message<'_>, now: Moment) {
-        let (key, users_url) = (self.exchange_for(request, message, now), self.takes_users_urls());
+        let key = self.exchange_for(request, message, now);
+        let users_url = self.takes_users_urls();
         let earlier = self.exchange(key).call(request, users_url).sent.filter(|sent| !sent.is_bare);
         if earlier.is_some_and(|earlier| !self.take_back_guess(earlier)) {
-            self.fail(key, CallError::default(), now);
+            self.fail(key, CallError::default(), b"", now);
         }
         let sent = Sent { at: now, pair_key: request.pair_key, is_bare: false };
         self.exchange(key).call(request, users_url).sent = Some(sent);
@@ -137,8 +177,9 @@ impl Caller {
         true
     }
 
-    fn response(&mut self, response: ApiResponse, message: Message<'_>, now: Moment) {
-        let ApiResponse { pair_key, status, code, account } = response;
+    fn response(&mut self, response: ApiResponse<'_>, message: Message<'_>, now: Moment) {
+        let ApiResponse { pair_key, status, code, body, account } = response;
+        self.logs_responses = true;
         account.into_iter().for_each(|account| self.note_account(account));
         let rpc = message.rpc_id().map(TextHash::of).filter(|key| self.exchanges.contains_key(key));
         let answers = |key: &&TextHash| {
@@ -164,7 +205,9 @@ impl Caller {
         }
         let Some(call) = exchange.calls.last_mut() else { return };
         exchange.guessed = is_guess.then(|| call.clone());
-        let (succeeded, is_read) = (call.conclude(CallError { status, code }, now), call.is_read());
+        let error_text = if matches!(status, Some(..400)) { b"" } else { body };
+        let succeeded = call.conclude(CallError::new(status, code, error_text), body, now);
+        let is_read = call.is_read();
         self.open.retain(|open| *open != key);
         if succeeded { self.succeeded(key, is_read, now) } else { self.note_failure(key, now) }
     }
@@ -173,7 +216,8 @@ impl Caller {
         if self.open_exchange(request).is_some() {
             return;
         }
-        let (key, users_url) = (self.exchange_for(request, message, now), self.takes_users_urls());
+        let key = self.exchange_for(request, message, now);
+        let users_url = self.takes_users_urls();
         let call = self.exchange(key).call(request, users_url);
         // After a retry nothing is sent, as far as the log shows: the client may have given up and
         // been called again. Only a request that no retry followed is known to have been answered.
@@ -195,12 +239,45 @@ impl Caller {
         call.sent.take_if(|sent| sent.is_bare);
         // A client that also logs responses has just reported this failure.
         let is_known = call.failures.as_ref().is_some_and(|failures| failures.has_response);
+        let transport_error = self.transport_error.take().filter(|_| status.is_none());
         if !is_known {
-            self.fail(key, CallError { status, code: None }, now);
+            self.fail(key, transport_error.unwrap_or(CallError { status, ..CallError::default() }), b"", now);
         }
     }
 
-    /// A record that no dialect knows is a sign of life, unless calls that fail could account for it.
+    /// Failures with the same subject and status are taken for those of one call.
+    fn unnamed_failure(&mut self, failure: UnnamedFailure<'_>, message: Message<'_>, now: Moment) {
+        let UnnamedFailure { status, code, subject, text } = failure;
+        let identity = [subject, b" ", &status.unwrap_or_default().to_be_bytes()].concat();
+        let request = ApiRequest { body: &identity, ..ApiRequest::default() };
+        let key = self.exchange_for(&request, message, now);
+        self.exchange(key).call(&request, false);
+        self.fail(key, CallError { is_vague: true, ..CallError::new(status, code, text) }, text, now);
+    }
+
+    /// One of the unnamed calls that were failing has succeeded. Those that still fail will say so again.
+    fn recover(&mut self, now: Moment) {
+        if self.logs_responses {
+            return;
+        }
+        for exchange in self.exchanges.values_mut() {
+            exchange.calls.retain(|call| !call.is_unnamed());
+        }
+        self.chatter_at = Some(now);
+    }
+
+    /// A delay longer than any client's own back-off is one that the server asked for.
+    fn back_off(&mut self, delay: Duration, now: Moment) {
+        if delay <= LONGEST_BACK_OFF {
+            return self.waits.back_off(delay, now);
+        }
+        let failed = self.failing.last().and_then(|key| self.exchanges[key].calls.last()?.failures.as_ref());
+        let is_throttled = failed.is_some_and(|failures| failures.error.cause() == Cause::ApiThrottled);
+        self.waits
+            .sleep(AnnouncedSleep { length: delay, rate_limit: is_throttled.then_some(ANY_RATE_LIMIT) }, now);
+    }
+
+    /// An entry that no dialect knows is a sign of life, unless calls that fail could account for it.
     fn chatter(&mut self, message: Message<'_>, now: Moment) {
         if self.kind != CallerKind::Provider {
             return;
@@ -215,7 +292,9 @@ impl Caller {
         }
         self.failing.retain(|key| self.exchanges[key].is_retrying(now));
         let only_open = || self.open.iter().filter(|key| !self.failing.contains(key)).count();
-        if self.failing.is_empty() || self.failing.len() + only_open() < self.owners.running.len() {
+        // Unnamed calls that fail alike look like one, but each waits out a back-off of its own.
+        let failing = || self.failing.len().max(self.waits.backing_off(now));
+        if self.failing.is_empty() || failing() + only_open() < self.owners.running.len() {
             self.chatter_at = Some(now);
         }
     }
@@ -249,9 +328,9 @@ impl Caller {
         }
     }
 
-    fn fail(&mut self, key: TextHash, error: CallError, now: Moment) {
+    fn fail(&mut self, key: TextHash, error: CallError, text: &[u8], now: Moment) {
         if let Some(call) = self.exchange(key).calls.last_mut() {
-            call.fail(error, now);
+            call.fail(error, text, now);
             self.note_failure(key, now);
         }
     }
@@ -259,6 +338,15 @@ impl Caller {
     fn note_failure(&mut self, key: TextHash, now: Moment) {
         self.failing.retain(|other| *other != key && self.exchanges[other].is_retrying(now));
         self.failing.push(key);
+        self.credit_if_expected(key, now);
+    }
+
+    /// An error that only says "not yet" is as good as a poll.
+    fn credit_if_expected(&mut self, key: TextHash, now: Moment) {
+        let failures = self.exchanges[&key].calls.last().and_then(|call| call.failures.as_ref());
+        if failures.is_some_and(|failures| failures.expected.is_some()) {
+            self.credit(key, now);
+        }
     }
 
     fn note_account(&mut self, account: String) {
@@ -271,7 +359,7 @@ impl Caller {
         self.kind == CallerKind::Backend || self.name == "http"
     }
 
-    /// The thread in which a client that does log responses has this request out.
+    /// The exchange in which a client that does log responses has this request out.
     fn open_exchange(&self, request: &ApiRequest<'_>) -> Option<TextHash> {
         let target = TextHash::of(request.target);
         let asks =
@@ -284,6 +372,8 @@ impl Caller {
         let own = work.exchange.and_then(|key| self.exchanges.get(&key));
         let is_held_up = own.is_some_and(|own| own.is_open() || own.is_obstructed(now));
         let could_be_others = is_held_up && self.owners.running.len() > 1;
-        work.alive_at.max(self.chatter_at.filter(|at| *at >= work.began_at && !could_be_others))
+        let chatter_at = if could_be_others { None } else { self.chatter_at };
+        let shared_life = chatter_at.max(self.waits.slept_until(now));
+        work.alive_at.max(shared_life.filter(|at| *at >= work.began_at))
     }
 }

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::CallStatus;
-use super::call::{Call, Failures, MOMENT};
+use super::call::{Call, Failures, LONGEST_BACK_OFF, MOMENT};
 use super::caller::{Caller, CallerKind};
 use super::dialect::ssh;
+use super::error::CallError;
 use super::exchange::Exchange;
 use super::owners::{Candidate, Turn};
 use crate::record::{Api, Cause};
@@ -27,6 +28,7 @@ enum Weight {
     MaybeUnanswered,
     DoubtfulFailure,
     Poll,
+    HealthyError,
     Unanswered,
     Failure,
 }
@@ -53,18 +55,29 @@ impl Caller {
             Some(evidence) => self.describe(evidence, Some(turn), now),
             None => self.without_calls(work, now),
         };
+        let is_shared = status.api.as_ref().is_some_and(|api| !api.shared_with.is_empty());
+        let is_vague = is_shared || status.api.is_none();
         if self.kind == CallerKind::Ssh {
             status = over_ssh(status, &exchanges);
-        } else if status.api.as_ref().is_some_and(|api| !api.shared_with.is_empty()) {
+        } else if let Some(asleep) = self.waits.sleep_status(now) {
+            status = CallStatus { api: status.api, ..asleep };
+        } else if let (true, Some(reason)) = (is_vague, self.waits.quiet_retry_reason(work, now)) {
+            status = CallStatus::expected(Cause::ApiPolling, reason.into());
+        } else if is_shared {
             // The call may be a sibling's, so this work may be behind another one.
             let other = ranked_evidence
                 .iter()
                 .find(|other| other.weight >= Weight::Poll && Some(other.cause) != status.cause);
             status.detail.extend(other.map(|other| format!(", or {}", other.detail())));
-        } else if let (Some(Cause::ApiPolling), Some(state)) = (status.cause, &work.awaits) {
-            status.detail += &format!(", waiting for state {state}");
+        } else if status.cause == Some(Cause::ApiPolling) && !status.is_expected {
+            let states = self.waits.states_seen(work.began_at, now);
+            if status.state.is_none() && !states.is_empty() {
+                status.detail += &format!(", last state {}", states.join(" or "));
+                status.state = if let [only] = states[..] { Some(only.to_owned()) } else { None };
+            }
+            status.detail.extend(work.awaits.iter().map(|state| format!(", waiting for state {state}")));
         }
-        CallStatus { alive_at: self.alive_at(turn, now), ..status }
+        CallStatus { alive_at: self.alive_at(turn, now), asks_sign_in: self.asks_sign_in, ..status }
     }
 
     pub fn unowned(&self, now: Moment) -> Vec<CallStatus> {
@@ -84,6 +97,9 @@ impl Caller {
                 statuses.push(status);
             }
         }
+        if let Some(asleep) = self.waits.sleep_status(now).filter(|_| self.owners.running.is_empty()) {
+            return vec![CallStatus { api: statuses.into_iter().find_map(|status| status.api), ..asleep }];
+        }
         statuses
     }
 
@@ -101,8 +117,8 @@ impl Caller {
             let answers =
                 exchange.calls.iter().filter(|call| call.answers.count > 0).map(|call| call.answers.last);
             let answered_at = answered_at.max(answers.max());
-            let judged =
-                exchange.calls.iter().rev().filter_map(|call| judge(exchange, call, answered_at, now));
+            let calls = exchange.calls.iter().rev().filter(|call| !self.has_moved_on_from(call, now));
+            let judged = calls.filter_map(|call| judge(exchange, call, answered_at, now));
             ranked_evidence.extend(judged.map(|evidence| match evidence.weight {
                 Weight::Failure if is_doubtful => Evidence { weight: Weight::DoubtfulFailure, ..evidence },
                 Weight::Poll if is_doubtful => Evidence { weight: Weight::DoubtfulPoll, ..evidence },
@@ -113,6 +129,14 @@ impl Caller {
             (Reverse((evidence.weight, evidence.exchange.last_entry_at)), &evidence.call.api.operation)
         });
         ranked_evidence
+    }
+
+    /// Nothing may log the success of an unnamed call, so its failures count only while they are fresh.
+    fn has_moved_on_from(&self, call: &Call, now: Moment) -> bool {
+        let Some(Failures { pace, .. }) = &call.failures else { return false };
+        let is_overtaken = self.chatter_at.is_some_and(|at| at.since(pace.last) > MOMENT);
+        let is_old = now.since(pace.last) > LONGEST_BACK_OFF + MOMENT;
+        call.is_unnamed() && !pace.goes_on(now) && (is_overtaken || is_old)
     }
 
     fn describe(&self, evidence: &Evidence<'_>, turn: Option<Turn>, now: Moment) -> CallStatus {
@@ -136,11 +160,22 @@ impl Caller {
             shared_with,
             ..known
         };
-        CallStatus { alive_at: None, cause: Some(evidence.cause), api: Some(api), detail: evidence.detail() }
+        let error = evidence.failures.map(|failures| &failures.error);
+        CallStatus {
+            cause: Some(evidence.cause),
+            api: Some(api),
+            detail: evidence.detail(),
+            is_expected: evidence.reason_to_wait().is_some(),
+            is_certain: evidence.attempts() > 1 && error.is_some_and(CallError::is_certain),
+            state: evidence.state().map(str::to_owned),
+            connection: error.and_then(|error| error.connection.clone()),
+            ..CallStatus::default()
+        }
     }
 
     fn without_calls(&self, work: &Candidate, now: Moment) -> CallStatus {
-        if self.waiter.count > 1 && self.waiter.last >= work.began_at && self.waiter.goes_on(now) {
+        let waiter = self.waits.waiter;
+        if waiter.count > 1 && waiter.last >= work.began_at && waiter.goes_on(now) {
             let detail = "the provider's waiter is polling".into();
             return CallStatus { cause: Some(Cause::ApiPolling), detail, ..CallStatus::default() };
         }
@@ -166,8 +201,14 @@ fn judge<'a>(
         let has_hung =
             call.sent.is_some_and(|sent| sent.at > failures.pace.last && now.since(sent.at) > LONG_WAIT);
         let is_probe = call.is_probe() && answered_at.is_some_and(|at| failures.pace.last.since(at) < MOMENT);
-        if !has_hung && (call.obstacle(now).is_some() || !is_probe && !is_passed(failures.pace.last)) {
-            return found(Weight::Failure, or_credentials(failures.error.cause()), Some(failures));
+        let is_waiting = failures.expected.is_some() && failures.pace.goes_on(now);
+        if !has_hung
+            && (call.obstacle(now).is_some() || is_waiting || !is_probe && !is_passed(failures.pace.last))
+        {
+            return match failures.expected {
+                Some(_) => found(Weight::HealthyError, Cause::ApiPolling, Some(failures)),
+                None => found(Weight::Failure, or_credentials(failures.error.cause()), Some(failures)),
+            };
         }
     }
     match call.sent.filter(|sent| !is_passed(sent.at)) {
@@ -197,18 +238,49 @@ impl Evidence<'_> {
         }
     }
 
+    fn reason_to_wait(&self) -> Option<&'static str> {
+        match self.failures {
+            Some(failures) => failures.expected,
+            None if self.cause == Cause::ApiPolling => self.call.expected,
+            None => None,
+        }
+    }
+
+    fn state(&self) -> Option<&str> {
+        let is_poll = self.cause == Cause::ApiPolling && self.failures.is_none();
+        if is_poll { self.call.state.as_deref() } else { None }
+    }
+
     fn detail(&self) -> String {
+        let outcome = self.outcome();
+        let explanation = self.failures.and_then(|failures| failures.error.explanation());
+        match (self.reason_to_wait(), explanation, self.state()) {
+            (Some(reason), ..) => format!("{reason} ({outcome})"),
+            (_, Some(explanation), _) => format!("{outcome}: {explanation}"),
+            (.., Some(state)) => format!("{outcome}, last state {state}"),
+            _ => outcome,
+        }
+    }
+
+    fn outcome(&self) -> String {
         let operation = self.call.api.operation.as_deref().unwrap_or("a call");
         let times = times(self.attempts());
         let code = self.failures.and_then(|failures| failures.error.code.clone());
         let error = code.or(self.status().map(|status| format!("HTTP {status}")));
         match (self.cause, error) {
             (Cause::ApiThrottled, _) => format!("{operation} throttled {times}"),
+            (Cause::ApiPolling, Some(error)) if self.failures.is_some() => {
+                format!("{operation} got {error} {times}")
+            }
+            (Cause::ApiPolling, None) if self.failures.is_some() => {
+                format!("{operation} was put off {times}")
+            }
             (Cause::ApiPolling, _) if self.status() >= Some(400) => {
                 format!("{operation} polled {times}, not found")
             }
             (Cause::ApiPolling, _) => format!("{operation} polled {times}"),
             (_, Some(error)) => format!("{operation} failed {times} with {error}"),
+            (Cause::ApiFailing, None) => format!("{operation} failed {times}"),
             (_, None) if self.attempts() > 1 => format!("{operation} got no answer {times}"),
             (_, None) => format!("{operation} unanswered"),
         }
@@ -229,7 +301,7 @@ fn over_ssh(status: CallStatus, exchanges: &[&Exchange]) -> CallStatus {
         (_, attempts) => format!("SSH to {named} failed {}", times(attempts)),
     };
     let api = Api { host, status: None, ..api };
-    CallStatus { alive_at: None, cause: Some(Cause::RemoteCommand), api: Some(api), detail }
+    CallStatus { cause: Some(Cause::RemoteCommand), api: Some(api), detail, ..CallStatus::default() }
 }
 
 fn times(count: u32) -> String {

@@ -1,11 +1,10 @@
-//! Raw HTTP messages, as several clients print them. One arrives as a single record or as one
-//! record a line, depending on the provider's logger.
+//! Raw HTTP messages, as several clients print them. One arrives as a single entry or as one
+//! entry a line, depending on the provider's logger.
 
 use bstr::ByteSlice;
 
 use super::event::{ApiRequest, ApiResponse, CallEvent, Operation, TextHash};
 use super::message::{past, status, word};
-use super::safe_text;
 
 /// How much of a body is kept, to tell one request from another.
 const BODY_LIMIT: usize = 2048;
@@ -14,7 +13,7 @@ const RULE: &[u8] = b"--------------------";
 pub enum Dump {
     Request(Box<Draft>),
     Response(Option<TextHash>),
-    /// A response that is reported only if it succeeded, because a later record says more of a failure.
+    /// A response that is reported only if it succeeded, because a later entry says more of a failure.
     Success(Option<TextHash>),
     /// The rest of a failed response, which may hold its error code.
     Failure,
@@ -73,10 +72,10 @@ impl Dump {
                 }));
                 if found >= 400 { Self::Failure } else { Self::Rest }
             }
-            Self::Failure => safe_text::code_in(line).map_or(self, |code| {
-                report(CallEvent::Code(code));
-                Self::Rest
-            }),
+            Self::Failure => {
+                report(CallEvent::ErrorLine(line));
+                self
+            }
             Self::Rest => self,
         }
     }

@@ -1,4 +1,4 @@
-//! Calls that are known to have one owner: those of one RPC or, where records carry no RPC id, the
+//! Calls that are known to have one owner: those of one RPC or, where entries carry no RPC id, the
 //! repeats of one request.
 
 use super::call::Call;
@@ -11,11 +11,11 @@ const SUBJECT_LIMIT: usize = 1024;
 
 #[derive(Default)]
 pub struct Exchange {
-    /// Its records carry an RPC id.
+    /// Its entries carry an RPC id.
     pub is_rpc: bool,
     /// Its owner runs no other RPC in the same task.
     pub is_whole_task: bool,
-    /// The work that could own it, as of its latest record. Some may have ended since.
+    /// The work that could own it, as of its latest entry. Some may have ended since.
     pub candidates: Vec<Turn>,
     /// The path and the start of the body of its first request, in which to look for remote ids.
     /// Raw text: it is never shown.
@@ -23,10 +23,10 @@ pub struct Exchange {
     /// The most recently made is last.
     pub calls: Vec<Call>,
     pub last_entry_at: Moment,
-    /// Its latest record came just after some work ended. A provider's records reach the trace later
+    /// Its latest entry came just after some work ended. A provider's entries reach the trace later
     /// than Terraform's own, so it may be that work's.
     pub may_be_late: bool,
-    /// No work was known to run at its latest record.
+    /// No work was known to run at its latest entry.
     pub was_ownerless: bool,
     /// The request that was given a response which another open request could have had.
     pub guessed: Option<Call>,

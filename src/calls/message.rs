@@ -1,8 +1,10 @@
-//! One record as dialects see it: its message, and the `key=value` fields of a structured one.
+//! One entry as dialects see it: its message, and the `key=value` fields of a structured one.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use bstr::ByteSlice;
+use jiff::SignedDuration;
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr2, memchr3};
 
@@ -12,7 +14,7 @@ use crate::parse::log_line;
 pub struct Message<'a> {
     /// Without the date and level that a provider's own logger puts in front.
     pub text: &'a [u8],
-    /// It had such a date or level, so it does not continue the record before it.
+    /// It had such a date or level, so it does not continue the entry before it.
     pub is_stamped: bool,
 }
 
@@ -30,7 +32,7 @@ impl<'a> Message<'a> {
         prefixes.iter().any(|prefix| self.text.starts_with_str(prefix))
     }
 
-    /// The id of the RPC that logged this record. A body that holds the same key can only make one
+    /// The id of the RPC that logged this entry. A body that holds the same key can only make one
     /// RPC look like two.
     pub fn rpc_id(self) -> Option<&'a [u8]> {
         static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(" tf_req_id="));
@@ -91,6 +93,19 @@ pub fn word(text: &[u8]) -> &[u8] {
 /// The HTTP status that the text starts with.
 pub fn status(text: &[u8]) -> Option<u16> {
     text.get(..3)?.to_str().ok()?.parse().ok().filter(|status| (100..600).contains(status))
+}
+
+/// The duration that the text starts with, as Go prints one: `49m58.2s`.
+pub fn duration(text: &[u8]) -> Option<Duration> {
+    let written = word(text).to_str().ok()?.trim_end_matches([':', ',', '.', ';', ')']);
+    written.parse::<SignedDuration>().ok()?.try_into().ok()
+}
+
+/// The HTTP method that the text starts with, and what follows the space after it.
+pub fn method(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let length = text.iter().take(8).position(|byte| !byte.is_ascii_uppercase())?;
+    let (method, rest) = text.split_at(length);
+    if length < 3 { None } else { Some((method, rest.strip_prefix(b" ")?)) }
 }
 
 /// The text after the first `marker`.

@@ -6,26 +6,29 @@ mod caller;
 mod cause;
 mod dialect;
 mod dump;
+mod error;
 mod event;
 mod exchange;
+mod expected;
 mod message;
 mod owners;
 mod ownership;
 mod safe_text;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use crate::address::provider_type;
-use crate::record::{Action, Api, Cause};
+use crate::record::{Action, Api, Cause, Connection};
 use crate::time::Moment;
 use caller::{Caller, CallerKind};
 use message::Message;
 use owners::{Candidate, Turn};
 
-/// Providers beyond this many share one client.
+/// Providers beyond this many share one caller.
 const MAX_CALLERS: usize = 256;
 
 /// One piece of work that may make calls.
@@ -60,7 +63,7 @@ pub enum Task<'a> {
     Backend,
 }
 
-/// One whole log record that is not about the graph.
+/// One whole log entry that is not about the graph.
 #[derive(Clone, Copy, Debug)]
 pub struct LogEntry<'a> {
     /// The logger, such as `provider.terraform-provider-aws_v6.46.0` or `backend-s3`; empty for core.
@@ -79,18 +82,35 @@ pub struct CallStatus {
     pub api: Option<Api>,
     /// One line, free of secrets: `EC2/CreateSecurityGroup throttled 14 times`.
     pub detail: String,
+    /// It waits on a healthy error or an announced sleep, and `detail` gives the reason.
+    pub is_expected: bool,
+    /// More time will not make the cause any clearer, so it is worth telling at once.
+    pub is_certain: bool,
+    /// The state that its waiter last saw, such as `Terminating`. `detail` has it too.
+    pub state: Option<String>,
+    /// The connection that the log shows failing to open. `detail` has it too.
+    pub connection: Option<Connection>,
+    /// A credential plugin of its provider has asked someone to sign in. Nothing logs the answer, so
+    /// this is the cause only while the plugin is still running.
+    pub asks_sign_in: bool,
+}
+
+impl CallStatus {
+    fn expected(cause: Cause, reason: String) -> Self {
+        Self { cause: Some(cause), detail: reason, is_expected: true, ..Self::default() }
+    }
 }
 
 /// The calls in one trace.
 #[derive(Default)]
 pub struct Calls {
     callers: Vec<Caller>,
-    /// The client and the turn of each piece of running work.
+    /// The caller and the turn of each piece of running work.
     running: FxHashMap<WorkId, (usize, Turn)>,
     turns: Turn,
-    /// The latest moment at which anything was read.
+    /// The latest moment at which anything was read, or that is known to have passed.
     now: Moment,
-    /// The latest record's logger and its client, since records come in runs.
+    /// The latest entry's logger and its caller, since entries come in runs.
     logger: (Vec<u8>, Option<usize>),
 }
 
@@ -138,6 +158,10 @@ impl Calls {
         let line = Message::new(entry.text);
         let (caller, event) = if let Some(caller) = self.provider_of(entry) {
             (self.serving(caller), dialect::recognise(line))
+        } else if let Some(provider) = dialect::sign_in::read(line) {
+            let caller = self.caller(CallerKind::Provider, provider_type(provider));
+            self.callers[caller].asks_sign_in = true;
+            return;
         } else if let Some(event) = dialect::ssh::read(line) {
             (self.caller(CallerKind::Ssh, b""), Some(event))
         } else if let Some(event) = dialect::recognise(line) {
@@ -148,7 +172,12 @@ impl Calls {
         self.callers[caller].read(line, event, now);
     }
 
-    /// The cheap part of [`Self::activity_at`], for every tick.
+    /// Time has passed, whether or not anything was logged. An announced sleep is life as it goes on.
+    pub fn pass_time(&mut self, now: Moment) {
+        self.now = self.now.max(now);
+    }
+
+    /// The cheap part of [`Self::status_at`], for every tick.
     pub fn alive_at(&self, work: WorkId) -> Option<Moment> {
         let &(caller, turn) = self.running.get(&work)?;
         self.callers[caller].alive_at(turn, self.now)
@@ -169,13 +198,13 @@ impl Calls {
         self.callers[caller].end(turn, self.now)
     }
 
-    /// The client of the provider that wrote this record, if one did.
+    /// The caller of the provider that wrote this entry, if one did.
     fn provider_of(&mut self, entry: LogEntry<'_>) -> Option<usize> {
         if entry.source.is_empty() {
             return None;
         }
         if entry.source != self.logger.0 || self.logger.1.is_none() {
-            // In a JSON log, structured records come under the provider's own module: `aws.aws-base`.
+            // In a JSON log, structured entries come under the provider's own module: `aws.aws-base`.
             let module = || Message::new(entry.text).fields(["tf_provider_addr"])[0].rsplit_str("/").next();
             let known =
                 || self.callers.iter().any(|caller| caller.name.as_bytes() == provider_type(entry.source));
@@ -193,7 +222,7 @@ impl Calls {
         self.logger.1
     }
 
-    /// A resource type need not start with its provider's name. So the records of a provider that
+    /// A resource type need not start with its provider's name. So the entries of a provider that
     /// seems idle go to running work whose own provider has never been heard from.
     fn serving(&mut self, provider: usize) -> usize {
         self.callers[provider].has_logged = true;

@@ -1,4 +1,4 @@
-//! The work that is running in one client, and which of it could have made a given call.
+//! The work that is running in one caller, and which of it could have made a given call.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ pub struct Candidate {
     pub alive_at: Option<Moment>,
     /// When a call last succeeded that no other work could have made.
     pub answered_at: Option<Moment>,
-    /// The thread that is known to be its own.
+    /// The exchange that is known to be its own.
     pub exchange: Option<TextHash>,
     /// The state that its waiter waits for.
     pub awaits: Option<String>,
@@ -78,7 +78,7 @@ pub struct Owners {
 }
 
 impl Owners {
-    /// The running work that fits best a record with these fields, which may be empty.
+    /// The running work that fits best an entry with these fields, which may be empty.
     pub fn candidates(&self, resource_type: &[u8], rpc: &[u8]) -> Vec<Turn> {
         let resource_type = (!rpc.is_empty()).then(|| TextHash::of(resource_type));
         let of_type = |work: &Candidate| resource_type == Some(work.resource_type);

@@ -1,14 +1,14 @@
-//! Ties a client's threads to its work. Records carry no address, so a thread starts with all the
+//! Ties a caller's exchanges to its work. Entries carry no address, so an exchange starts with all the
 //! work that fits it as candidates, and loses them as the trace rules them out.
 
 use super::caller::Caller;
-use super::event::{ApiRequest, TextHash};
+use super::event::{ApiRequest, Operation, TextHash};
 use super::exchange::Exchange;
 use super::message::Message;
 use super::owners::{Candidate, MAX_CANDIDATES, Turn};
 use crate::time::Moment;
 
-/// Threads that are kept beyond two for each piece of running work.
+/// Exchanges that are kept beyond two for each piece of running work.
 const SPARE_EXCHANGES: usize = 128;
 /// How many of the oldest open calls are looked at when work ends.
 const ELIMINATIONS: usize = 16;
@@ -47,6 +47,7 @@ impl Caller {
         }
         if self.owners.running.is_empty() {
             self.mutexes.clear();
+            self.asks_sign_in = false;
         }
         Some(work)
     }
@@ -55,7 +56,7 @@ impl Caller {
         self.exchanges.entry(key).or_default()
     }
 
-    /// The thread that a request belongs to, made if it is new.
+    /// The exchange that a request belongs to, made if it is new.
     pub fn exchange_for(&mut self, request: &ApiRequest<'_>, message: Message<'_>, now: Moment) -> TextHash {
         let rpc = message.rpc_id().map(TextHash::of);
         let key = rpc.unwrap_or_else(|| TextHash::of((request.target, request.body)));
@@ -72,7 +73,8 @@ impl Caller {
             if is_orphan && !exchange.candidates.is_empty() {
                 exchange.calls.clear();
             }
-            if !exchange.has_trouble() {
+            // An unnamed failure may be that of any work, however long it has been seen.
+            if !exchange.has_trouble() || matches!(request.target, Operation::Unnamed) {
                 exchange.candidates.clear();
             }
         }
@@ -80,10 +82,11 @@ impl Caller {
         key
     }
 
-    /// Brings the candidates of a thread up to date with a record of its own.
+    /// Brings the candidates of an exchange up to date with an entry of its own.
     pub fn update_candidates(&mut self, key: TextHash, message: Message<'_>, now: Moment) {
         let exchange = self.exchanges.entry(key).or_default();
-        (exchange.last_entry_at, exchange.guessed) = (now, None);
+        exchange.last_entry_at = now;
+        exchange.guessed = None;
         exchange.may_be_late = now < self.late_until;
         let mut candidates = std::mem::take(&mut exchange.candidates);
         candidates.retain(|turn| self.owners.running.contains_key(turn));
@@ -106,11 +109,12 @@ impl Caller {
             self.ownerless_at = Some(now);
         }
         let exchange = self.exchange(key);
-        (exchange.was_ownerless, exchange.candidates) = (candidates.is_empty(), candidates);
+        exchange.was_ownerless = candidates.is_empty();
+        exchange.candidates = candidates;
         self.claim(key, now);
     }
 
-    /// Makes a thread with one candidate left that work's own, unless the work is in another.
+    /// Makes an exchange with one candidate left that work's own, unless the work is in another.
     fn claim(&mut self, key: TextHash, now: Moment) {
         let exchange = &self.exchanges[&key];
         let mut left = self.owners.among(&exchange.candidates);
@@ -128,7 +132,7 @@ impl Caller {
         own.is_some_and(|own| own.occupies_owner(now))
     }
 
-    /// The end of an RPC is not logged, so threads pile up. Forgets half of them: those whose work has
+    /// The end of an RPC is not logged, so exchanges pile up. Forgets half of them: those whose work has
     /// ended, then the settled, then the oldest. One that is heard from again is made anew.
     fn make_room(&mut self) {
         let limit = SPARE_EXCHANGES + 2 * self.owners.running.len();

@@ -11,11 +11,41 @@ const MAX_SEGMENTS: usize = 16;
 /// Whatever follows one of these in a path is masked, whatever it looks like.
 const BEFORE_SECRETS: [&str; 7] = ["token", "secret", "key", "password", "hook", "credential", "auth"];
 
+/// How much of a body is searched for a state.
+const STATE_SEARCH_LIMIT: usize = 8192;
+const PASSING_STATES: [&str; 20] = [
+    "pending",
+    "pending_validation",
+    "creating",
+    "provisioning",
+    "starting",
+    "updating",
+    "modifying",
+    "upgrading",
+    "backing-up",
+    "inprogress",
+    "in_progress",
+    "create_in_progress",
+    "update_in_progress",
+    "delete_in_progress",
+    "draining",
+    "detaching",
+    "in-use",
+    "stopping",
+    "deleting",
+    "terminating",
+];
+
 /// What may be shown of a request. A URL that the user wrote, unlike an API's own, can hold a
 /// secret of any shape, so only its first segment is kept.
 pub fn api(request: &ApiRequest<'_>, users_url: bool) -> Api {
-    let mut api = Api { host: host(request.host), region: name(request.region), ..Api::default() };
+    let host = host(request.host).map(|host| match request.default_port {
+        Some(port) if host.ends_with(']') || !host.contains(':') => format!("{host}:{port}"),
+        _ => host,
+    });
+    let mut api = Api { host, region: name(request.region), ..Api::default() };
     match request.target {
+        Operation::Unnamed => {}
         Operation::Named { service, action } => {
             let operation = [service, b"/", action].concat();
             api.operation = made_of(&operation, 100, b"/ -");
@@ -92,7 +122,19 @@ pub fn code_in(body: &[u8]) -> Option<String> {
         code(value).filter(|code| code.len() == value.len())
     };
     let element = || past(body, "<Code>").and_then(code);
-    element().or_else(|| ["\"__type", "\"code", "\"reason"].into_iter().find_map(member))
+    element().or_else(|| ["\"__type", "\"error_code", "\"code", "\"reason"].into_iter().find_map(member))
+}
+
+/// The state in the body of a poll's response, if it is one that things pass through.
+pub fn passing_state(body: &[u8]) -> Option<String> {
+    let body = body[..body.len().min(STATE_SEARCH_LIMIT)].to_ascii_lowercase();
+    let is_mark = |letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter);
+    let words: Vec<_> = body.fields_with(is_mark).collect();
+    words.array_windows().find_map(|[key, value]| {
+        let is_key = ["state", "status", "phase"].iter().any(|end| key.ends_with_str(end));
+        let state = PASSING_STATES.iter().find(|state| is_key && state.as_bytes() == *value)?;
+        Some((*state).to_owned())
+    })
 }
 
 /// The account in STS's answer to `GetCallerIdentity`.
@@ -101,7 +143,7 @@ pub fn aws_account(body: &[u8]) -> Option<String> {
     account.iter().all(u8::is_ascii_digit).then(|| account.to_str_lossy().into())
 }
 
-fn host(text: &[u8]) -> Option<String> {
+pub fn host(text: &[u8]) -> Option<String> {
     made_of(text, 255, b".-:[]_")
 }
 

@@ -1,4 +1,4 @@
-//! Calls and their owners, with invented records and times.
+//! Calls and their owners, with invented entries and times.
 
 use std::time::Duration;
 
@@ -423,7 +423,7 @@ fn urls_lose_all_that_could_be_a_secret() {
     ] {
         let mut trace = Played::default();
         let api = trace.create(1, "acme_vm").log(ACME, &format!("[DEBUG] GET {url}")).of(1).api.unwrap();
-        assert_eq!((api.operation.as_deref(), api.host.as_deref()), (Some(operation), Some("h.test")));
+        assert_eq!((api.operation.as_deref(), api.host.as_deref()), (Some(operation), Some("h.test:443")));
     }
 }
 

@@ -1,5 +1,5 @@
-//! The AWS provider from late 4.x on, and the S3 backend: one structured record for each request
-//! and response. A request that fails in transport has no response record.
+//! The AWS provider from late 4.x on, and the S3 backend: one structured entry for each request
+//! and response. A request that fails in transport has no response entry.
 
 use crate::calls::event::{ApiRequest, ApiResponse, CallEvent, Operation, TextHash};
 use crate::calls::message::{Message, status};
@@ -15,22 +15,28 @@ const NOISE: [&str; 5] = [
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     if message.after("HTTP Request Sent").is_some() {
-        let [method, service, old_method, old_service, region, host, body] = message.fields([
+        let [method, service, old_method, old_service, region, host, url, body] = message.fields([
             "rpc.method",
             "rpc.service",
             "aws.operation",
             "aws.service",
             "aws.region",
             "net.peer.name",
+            "http.url",
             "http.request.body",
         ]);
         let target = target([method, service, old_method, old_service]);
+        let endpoint = if url.is_empty() {
+            ApiRequest { host, ..ApiRequest::default() }
+        } else {
+            ApiRequest::http(b"", url)
+        };
         Some(CallEvent::Request(ApiRequest {
             target,
-            host,
             region,
             body,
             pair_key: Some(TextHash::of(target)),
+            ..endpoint
         }))
     } else if message.after("HTTP Response Received").is_some() {
         Some(CallEvent::Response(response(message)))
@@ -39,7 +45,7 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     }
 }
 
-fn response(message: Message<'_>) -> ApiResponse {
+fn response(message: Message<'_>) -> ApiResponse<'_> {
     let [method, service, old_method, old_service, code, body, error_type] = message.fields([
         "rpc.method",
         "rpc.service",
@@ -50,10 +56,9 @@ fn response(message: Message<'_>) -> ApiResponse {
         "http.response.header.x_amzn_errortype",
     ]);
     let target = target([method, service, old_method, old_service]);
-    let mut response =
-        ApiResponse { pair_key: Some(TextHash::of(target)), status: status(code), ..ApiResponse::default() };
+    let mut response = ApiResponse::new(Some(TextHash::of(target)), status(code), body);
     if response.status >= Some(400) {
-        response.code = safe_text::code(error_type).or_else(|| safe_text::code_in(body));
+        response.code = safe_text::code(error_type).or(response.code);
     } else if matches!(target, Operation::Named { action: b"GetCallerIdentity", .. }) {
         response.account = safe_text::aws_account(body);
     }

@@ -11,7 +11,7 @@ use crate::calls::safe_text;
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     let text = message.after("[aws-sdk-go] ")?;
     let Some(heading) = text.strip_prefix(b"DEBUG: ") else {
-        // A response's body, in a record of its own.
+        // A response's body, in an entry of its own.
         let account = text.starts_with(b"<GetCallerIdentityResponse").then(|| safe_text::aws_account(text));
         return Some(account.flatten().map_or(CallEvent::Dump(Dump::Rest), CallEvent::Account));
     };
@@ -23,11 +23,12 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     } else if let Some((stage, rest)) = heading.split_once_str(" failed, ") {
         CallEvent::Response(ApiResponse {
             pair_key: stage.rsplit_str(" ").next().and_then(pair_key),
-            // A logger that splits records puts the status out of reach.
+            // A logger that splits entries puts the status out of reach.
             status: past(rest, "status code: ")
                 .and_then(status)
                 .or(stage.starts_with(b"Validate").then_some(400)),
             code: past(rest, "error ").and_then(safe_text::code),
+            body: rest,
             account: None,
         })
     } else {

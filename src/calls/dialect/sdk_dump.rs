@@ -1,12 +1,12 @@
-//! The plugin SDK's older logging transport, as in Google, GitHub and Kubernetes 1.x:
+//! The plugin SDK's older logging transport, as in Google, GitHub, Vault and Kubernetes 1.x:
 //! `NAME API Request Details:` and a raw dump. A response does not say what it answers.
 
 use crate::calls::dump::Dump;
 use crate::calls::event::CallEvent;
 use crate::calls::message::Message;
 
-/// The longest name in front of the heading.
-const NAME_LIMIT: usize = 32;
+/// The longest name in front of the heading. Vault puts a UUID there too.
+const NAME_LIMIT: usize = 48;
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     let start = &message.text[..message.text.len().min(NAME_LIMIT)];

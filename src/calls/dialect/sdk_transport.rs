@@ -3,7 +3,6 @@
 
 use crate::calls::event::{ApiRequest, ApiResponse, CallEvent, TextHash};
 use crate::calls::message::{Message, status};
-use crate::calls::safe_text;
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     if message.after("Sending HTTP Request").is_some() {
@@ -25,7 +24,5 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     message.after("Received HTTP Response")?;
     let [id, code, body] =
         message.fields(["tf_http_trans_id", "tf_http_res_status_code", "tf_http_res_body"]);
-    let status = status(code);
-    let code = (status >= Some(400)).then(|| safe_text::code_in(body)).flatten();
-    Some(CallEvent::Response(ApiResponse { pair_key: Some(TextHash::of(id)), status, code, account: None }))
+    Some(CallEvent::Response(ApiResponse::new(Some(TextHash::of(id)), status(code), body)))
 }

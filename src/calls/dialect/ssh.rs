@@ -16,7 +16,7 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
             host,
             body: host,
             pair_key: Some(TextHash::of(operation)),
-            region: b"",
+            ..ApiRequest::default()
         })
     };
     let response = |operation: &str, status| {

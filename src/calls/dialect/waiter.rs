@@ -1,16 +1,28 @@
-//! The plugin SDK's waiter. It also wraps calls that are retried because they fail, with the target
-//! state `success`.
+//! The plugin SDK's waiter, and the lines in which providers log the state that it saw. The waiter
+//! also wraps calls that are retried because they fail, with the target state `success`.
 
 use bstr::ByteSlice;
 
 use crate::calls::event::CallEvent;
-use crate::calls::message::{Message, word};
+use crate::calls::message::{Message, past, word};
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
-    let rest = message.after("Waiting ")?;
+    let Some(rest) = message.after("Waiting ") else { return seen_state(message) };
     if let Some(states) = rest.strip_prefix(b"for state to become: [") {
         let state = word(states).split_str("]").next();
         return Some(CallEvent::Waiter(state.filter(|state| *state != b"success")));
     }
     rest[word(rest).len()..].starts_with(b" before next try").then_some(CallEvent::Waiter(None))
+}
+
+/// Kubernetes: `Namespace old status received: "Terminating"`, `Current state of pod: "Running"`.
+fn seen_state(message: Message<'_>) -> Option<CallEvent<'_>> {
+    let state = match message.after("Current state of ") {
+        Some(rest) => past(rest, ": \"")?,
+        None if message.starts_with_any(&["Namespace ", "Persistent volume ", "Pods "]) => {
+            past(message.text, " status received: \"")?
+        }
+        None => return None,
+    };
+    Some(CallEvent::Polled(state))
 }

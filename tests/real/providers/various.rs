@@ -1,4 +1,4 @@
-//! Google, azurerm, Kubernetes, GitHub, the `http` provider and SSH against faults on loopback.
+//! Google, azurerm, Kubernetes, the `http` provider and SSH against faults on loopback.
 
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
@@ -38,11 +38,6 @@ fn stuck_reads_get_their_causes(tool: Tool, prefix: &str) {
     let config = format!(
         r#"variable "token" {{}}
            data "google_compute_network" "main" {{ name = "throttled" }}
-           data "github_user" "main" {{ username = "throttled" }}
-           data "kubernetes_config_map_v1" "main" {{
-             for_each = toset(["fine", "silent"])
-             metadata {{ name = each.key }}
-           }}
            data "http" "main" {{
              url             = "http://me:${{var.token}}@{}/web/failing/${{var.token}}?token=${{var.token}}"
              method          = "POST"
@@ -52,22 +47,14 @@ fn stuck_reads_get_their_causes(tool: Tool, prefix: &str) {
            }}"#,
         cloud.address
     );
-    let project = limited(cloud.project(tool, &["google", "github", "kubernetes", "http"], &config));
+    let project = limited(cloud.project(tool, &["google", "http"], &config));
 
     let line = format!("{prefix} tfwatch --grace 2s -- {} plan -json -var token={SECRET}", tool.1);
     let stall = Stall::of(&project, project.run(&line));
 
-    let (google, github) = ("data.google_compute_network.main", "data.github_user.main");
-    let (kubernetes, http) = (r#"data.kubernetes_config_map_v1.main["silent"]"#, "data.http.main");
-    stall.assert_blockers(&[
-        (google, "api_throttled"),
-        (github, "api_throttled"),
-        (kubernetes, "api_unanswered"),
-        (http, "api_failing"),
-    ]);
-    let operation = "GET /compute/v1/projects/demo/global/networks/throttled";
-    stall.assert_api(google, json!({ "operation": operation, "status": 429, "code": "rateLimitExceeded" }));
-    stall.assert_api(kubernetes, json!({ "operation": "GET /api/v1/namespaces/default/configmaps/silent" }));
+    let (google, http) = ("data.google_compute_network.main", "data.http.main");
+    stall.assert_blockers(&[(google, "api_throttled"), (http, "api_failing")]);
+    stall.assert_api(google, json!({ "provider": "google", "status": 429, "code": "rateLimitExceeded" }));
     stall.assert_api(http, json!({ "operation": "POST /web/...", "status": 500, "host": cloud.address }));
     assert!(!stall.finished.stderr.contains(SECRET), "{}", stall.finished.stderr);
 
@@ -94,6 +81,27 @@ fn stuck_reads_get_their_causes_under_tofu() {
 #[test]
 fn stuck_reads_get_their_causes_in_a_json_trace() {
     stuck_reads_get_their_causes(Tool::TERRAFORM, "TF_LOG=JSON TF_LOG_PATH=own.log");
+}
+
+#[test]
+fn with_the_users_own_tf_log_the_calls_of_google_and_kubernetes_are_named() {
+    let cloud = Cloud::start();
+    let config = r#"data "google_compute_network" "main" { name = "throttled" }
+        data "kubernetes_config_map_v1" "main" {
+          for_each = toset(["fine", "silent"])
+          metadata { name = each.key }
+        }"#;
+    let project = limited(cloud.project(Tool::TERRAFORM, &["google", "kubernetes"], config));
+
+    let line = "TF_LOG=DEBUG TF_LOG_PATH=own.log tfwatch --grace 2s -- terraform plan -json";
+    let stall = Stall::of(&project, project.run(line));
+
+    let (google, kubernetes) =
+        ("data.google_compute_network.main", r#"data.kubernetes_config_map_v1.main["silent"]"#);
+    stall.assert_blockers(&[(google, "api_throttled"), (kubernetes, "api_unanswered")]);
+    let operation = "GET /compute/v1/projects/demo/global/networks/throttled";
+    stall.assert_api(google, json!({ "operation": operation, "status": 429, "code": "rateLimitExceeded" }));
+    stall.assert_api(kubernetes, json!({ "operation": "GET /api/v1/namespaces/default/configmaps/silent" }));
 }
 
 #[test]

@@ -1,0 +1,112 @@
+//! What a provider logs of its waiting without naming a call: its waiters, the states that they see,
+//! its back-offs and its sleeps.
+
+use std::time::Duration;
+
+use super::CallStatus;
+use super::call::{MOMENT, Recurrence};
+use super::expected::{AnnouncedSleep, QuietRetry};
+use super::owners::{Candidate, MAX_CANDIDATES};
+use crate::address::Kind;
+use crate::record::Cause;
+use crate::text::spoken;
+use crate::time::Moment;
+
+const MAX_STATES: usize = 4;
+/// A line that has come this often, each time after a waiter's pause, belongs to a retry loop.
+const QUIET_ATTEMPTS: u32 = 3;
+
+#[derive(Default)]
+pub struct ProviderWaits {
+    pub waiter: Recurrence,
+    /// The states that polls have found, the latest last.
+    states: Vec<(String, Recurrence)>,
+    /// When each call that is backing off will be tried again.
+    back_offs: Vec<Moment>,
+    /// The sleep that ends last, and its end.
+    sleep: Option<(AnnouncedSleep, Moment)>,
+    quiet_retry: Option<(&'static QuietRetry, Recurrence)>,
+    /// The waiter's count at the latest attempt of that retry loop.
+    waiter_count_at_retry: u32,
+}
+
+impl ProviderWaits {
+    pub fn poll(&mut self, state: Option<String>, now: Moment) {
+        self.waiter.beat(now);
+        let Some(state) = state else { return };
+        let known = self.states.iter().position(|(seen, _)| *seen == state);
+        let mut pace = known.map(|index| self.states.remove(index).1).unwrap_or_default();
+        pace.beat(now);
+        if self.states.len() == MAX_STATES {
+            self.states.remove(0);
+        }
+        self.states.push((state, pace));
+    }
+
+    /// The states that polls keep finding. There are several when several waiters run at once.
+    pub fn states_seen(&self, since: Moment, now: Moment) -> Vec<&str> {
+        let is_current = |pace: &Recurrence| pace.count > 1 && pace.last >= since && pace.goes_on(now);
+        self.states.iter().filter(|(_, pace)| is_current(pace)).map(|(state, _)| state.as_str()).collect()
+    }
+
+    pub fn back_off(&mut self, delay: Duration, now: Moment) {
+        self.back_offs.retain(|end| *end > now);
+        if self.back_offs.len() < MAX_CANDIDATES {
+            self.back_offs.push(Moment(now.0.saturating_add(delay)));
+        }
+    }
+
+    /// How many calls are waiting to be tried again.
+    pub fn backing_off(&self, now: Moment) -> usize {
+        self.back_offs.iter().filter(|end| **end > now).count()
+    }
+
+    pub fn sleep(&mut self, sleep: AnnouncedSleep, now: Moment) {
+        let end = Moment(now.0.saturating_add(sleep.length));
+        if self.sleep.is_none_or(|(_, known)| known < end) {
+            self.sleep = Some((sleep, end));
+        }
+    }
+
+    /// The latest moment so far at which the provider was in a sleep that it had announced.
+    pub fn slept_until(&self, now: Moment) -> Option<Moment> {
+        self.sleep.map(|(_, end)| end.min(now))
+    }
+
+    pub fn sleep_status(&self, now: Moment) -> Option<CallStatus> {
+        let (sleep, end) = self.sleep.filter(|(_, end)| *end > now)?;
+        let left = spoken(Duration::from_secs(end.since(now).as_secs().max(1)));
+        let status = match sleep.rate_limit {
+            Some(limit) => CallStatus::expected(
+                Cause::ApiThrottled,
+                format!("{limit} resets in {left}, and the provider sleeps until then"),
+            ),
+            None => CallStatus::expected(
+                Cause::ApiPolling,
+                format!("the provider says that it sleeps for {left} more"),
+            ),
+        };
+        // A provider may also pause for a moment between calls, which is worth no notice.
+        Some(CallStatus { is_certain: sleep.length > MOMENT, ..status })
+    }
+
+    pub fn retry_quietly(&mut self, retry: &'static QuietRetry, now: Moment) {
+        if std::mem::replace(&mut self.waiter_count_at_retry, self.waiter.count) == self.waiter.count {
+            return;
+        }
+        let mut pace = match self.quiet_retry {
+            Some((known, pace)) if std::ptr::eq(known, retry) && pace.goes_on(now) => pace,
+            _ => Recurrence::default(),
+        };
+        pace.beat(now);
+        self.quiet_retry = Some((retry, pace));
+    }
+
+    pub fn quiet_retry_reason(&self, work: &Candidate, now: Moment) -> Option<&'static str> {
+        let (retry, pace) = self.quiet_retry?;
+        let has_loop =
+            matches!(Kind::of(&work.vertex), Kind::Resource(name) if name.starts_with(retry.resource_type));
+        let is_looping = pace.count >= QUIET_ATTEMPTS && pace.last >= work.began_at && pace.goes_on(now);
+        (has_loop && is_looping).then_some(retry.reason)
+    }
+}
