@@ -3,3 +3,4 @@
 pub mod aws_health;
 pub mod github;
 pub mod hooks;
+pub mod origin;

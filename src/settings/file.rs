@@ -10,20 +10,21 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::Rule;
-use super::layer::{HOOK_KEYS, Layer, STALL_KEYS, Sourced, likely};
+use super::layer::{ALERT_KEYS, HOOK_KEYS, Layer, STALL_KEYS, Sourced, likely};
+use super::{Rule, WebhookUrl};
 use crate::text::printable;
 use crate::time::Limit;
 
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_RULES: usize = 1000;
-const SECTIONS: [&str; 3] = ["stall", "rule", "hooks"];
-const RULE_KEYS: [&str; 3] = ["match", "window", "busy_window"];
+const SECTIONS: [&str; 4] = ["stall", "rule", "hooks", "alerts"];
+const RULE_KEYS: [&str; 4] = ["match", "unit", "window", "busy_window"];
 
 type TomlKey<'a> = Spanned<DeString<'a>>;
 type Value<'a> = Spanned<DeValue<'a>>;
 
-/// Who chose a file's content. Checking out a repository must not be enough to run its programs.
+/// Who chose a file's content. Checking out a repository must not be enough to run its programs,
+/// or to send it news of a run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Author {
     User,
@@ -60,6 +61,7 @@ impl Source<'_> {
             match (self.known(key, &SECTIONS)?, value.get_ref()) {
                 ("stall", DeValue::Table(table)) => self.stall(table, &mut layer)?,
                 ("hooks", DeValue::Table(table)) => self.hooks(table, &mut layer)?,
+                ("alerts", DeValue::Table(table)) => self.alerts(table, &mut layer)?,
                 ("rule", DeValue::Array(rules)) => {
                     if let Some(extra) = rules.get(MOST_RULES) {
                         let problem = format!("more than {MOST_RULES} rules: cover several addresses with *");
@@ -78,12 +80,11 @@ impl Source<'_> {
 
     fn stall(&self, table: &DeTable, layer: &mut Layer) -> Result<()> {
         for (key, value) in table {
-            match (self.known(key, &STALL_KEYS)?, value.get_ref().as_bool()) {
-                ("warn_only", Some(set)) => layer.warn_only = Some(self.sourced(key.span(), set)),
-                ("warn_only", None) => {
-                    return Err(self.error(value.span(), "warn_only: write true or false, without quotes"));
+            match self.known(key, &STALL_KEYS)? {
+                name @ "warn_only" => {
+                    layer.warn_only = Some(self.sourced(key.span(), self.switch(name, value)?))
                 }
-                (name, _) => {
+                name => {
                     layer.limits.insert(name, self.sourced(key.span(), self.limit(name, value)?));
                 }
             }
@@ -92,16 +93,17 @@ impl Source<'_> {
     }
 
     fn rule(&self, entry: &Value) -> Result<Sourced<Rule>> {
-        let mut rule = Rule { pattern: String::new(), window: None, busy_window: None };
+        let mut rule = Rule::default();
         for (key, value) in entry.get_ref().as_table().into_iter().flatten() {
             match self.known(key, &RULE_KEYS)? {
-                "match" => rule.pattern = value.get_ref().as_str().unwrap_or_default().to_owned(),
+                "match" => rule.pattern = Some(self.pattern("match", value)?),
+                "unit" => rule.unit = Some(self.pattern("unit", value)?),
                 "window" => rule.window = Some(self.limit("window", value)?),
                 name => rule.busy_window = Some(self.limit(name, value)?),
             }
         }
-        let problem = if rule.pattern.is_empty() {
-            r#"this rule needs one address pattern, such as match = "aws_db_instance.*""#
+        let problem = if rule.pattern.is_none() && rule.unit.is_none() {
+            r#"this rule needs a pattern, such as match = "aws_db_instance.*" or unit = "prod/db""#
         } else if rule.window.or(rule.busy_window).is_none() {
             r#"this rule sets nothing: add window = "90m" or busy_window = "6h""#
         } else {
@@ -112,11 +114,7 @@ impl Source<'_> {
 
     fn hooks(&self, table: &DeTable, layer: &mut Layer) -> Result<()> {
         for (key, value) in table {
-            if self.author == Author::Repository {
-                let problem = "hooks run programs, so they are never taken from a repository's file: \
-                    move [hooks] to ~/.config/tfwatch/config.toml or, if you trust this file, name it with --config";
-                return Err(self.error(key.span(), problem));
-            }
+            self.refuse_from_repository(key, "hooks", "run programs")?;
             let name = self.known(key, &HOOK_KEYS)?;
             let words = value.get_ref().as_array().and_then(|words| {
                 words.iter().map(|word| word.get_ref().as_str().map(String::from)).collect::<Option<Vec<_>>>()
@@ -134,7 +132,48 @@ impl Source<'_> {
         Ok(())
     }
 
-    /// A relative program lies beside this file. In the working directory it would be a repository's.
+    fn alerts(&self, table: &DeTable, layer: &mut Layer) -> Result<()> {
+        for (key, value) in table {
+            self.refuse_from_repository(key, "alerts", "send data elsewhere")?;
+            match (self.known(key, &ALERT_KEYS)?, value.get_ref().as_str()) {
+                ("webhook", Some(url)) => {
+                    layer.webhook = Some(self.sourced(key.span(), WebhookUrl::new(url)))
+                }
+                ("webhook", None) => {
+                    return Err(self.error(value.span(), "webhook: write one URL, in quotes"));
+                }
+                (name, _) => layer.otlp = Some(self.sourced(key.span(), self.switch(name, value)?)),
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse_from_repository(&self, key: &TomlKey, section: &str, effect: &str) -> Result<()> {
+        if self.author == Author::User {
+            return Ok(());
+        }
+        let problem = format!(
+            "{section} {effect}, so they are never taken from a repository's file: move [{section}] to \
+            ~/.config/tfwatch/config.toml or, if you trust this file, name it with --config"
+        );
+        Err(self.error(key.span(), &problem))
+    }
+
+    fn switch(&self, name: &str, value: &Value) -> Result<bool> {
+        let problem = || self.error(value.span(), &format!("{name}: write true or false, without quotes"));
+        value.get_ref().as_bool().ok_or_else(problem)
+    }
+
+    fn pattern(&self, name: &str, value: &Value) -> Result<String> {
+        match value.get_ref().as_str() {
+            None | Some("") => {
+                Err(self.error(value.span(), &format!(r#"write one pattern, as in {name} = "*db*""#)))
+            }
+            Some(pattern) => Ok(pattern.to_owned()),
+        }
+    }
+
+    /// A relative program is looked for beside this file, since a repository controls the working directory.
     fn locate(&self, program: &str) -> Result<String> {
         let path = match (program.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
@@ -144,7 +183,7 @@ impl Source<'_> {
     }
 
     fn limit(&self, name: &str, value: &Value) -> Result<Limit> {
-        // A bare number is judged as it was written, which gets it the advice about units.
+        // A bare number is parsed from its source text, so that the error says that it needs a unit.
         let text = value.get_ref().as_str().or(self.text.get(value.span())).unwrap_or_default();
         text.parse().map_err(|problem| self.error(value.span(), &format!("{name}: {problem}")))
     }
@@ -154,7 +193,12 @@ impl Source<'_> {
         if let Some(found) = known.iter().find(|known| **known == name) {
             return Ok(found);
         }
-        let homes = [("[stall]", &STALL_KEYS[..]), ("[hooks]", &HOOK_KEYS), ("[[rule]]", &RULE_KEYS)];
+        let homes = [
+            ("[stall]", &STALL_KEYS[..]),
+            ("[hooks]", &HOOK_KEYS),
+            ("[alerts]", &ALERT_KEYS),
+            ("[[rule]]", &RULE_KEYS),
+        ];
         let fix = match (homes.iter().find(|(_, keys)| keys.contains(&name)), likely(name, known)) {
             (Some((section, _)), _) => format!("it belongs under {section}; here use {}", known.join(", ")),
             (None, Some(meant)) => format!("did you mean {meant}?"),
@@ -171,10 +215,11 @@ impl Source<'_> {
             Some(("match", value)) if value.matches('"').count() > 2 => {
                 r#": put an address that holds quotes in single ones, as in match = 'a.b["key"]'"#.to_owned()
             }
+            Some(("webhook", _)) => ": put the URL in quotes".to_owned(),
             Some((key, value)) => {
                 let value = value.split('#').next().unwrap_or_default().trim();
-                let unquoted =
-                    key == "match" && !value.starts_with(['"', '\'']) || value.parse::<Limit>().is_ok();
+                let unquoted = matches!(key, "match" | "unit") && !value.starts_with(['"', '\''])
+                    || value.parse::<Limit>().is_ok();
                 if unquoted { format!(": write {key} = {value:?}") } else { String::new() }
             }
             None => String::new(),

@@ -5,12 +5,15 @@ use std::ffi::OsString;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::{Flags, Rule};
+use super::{Flags, Rule, WebhookUrl};
 use crate::time::Limit;
 
 /// The keys of `[stall]`.
 pub const STALL_KEYS: [&str; 8] =
     ["window", "change_window", "busy_window", "warn_after", "grace", "timeout", "force_after", "warn_only"];
+/// The keys of `[stall]` that can differ from one Terraform of a run to the next.
+pub const WINDOW_KEYS: [&str; 3] = ["window", "change_window", "busy_window"];
+pub const ALERT_KEYS: [&str; 2] = ["webhook", "otlp"];
 pub const HOOK_KEYS: [&str; 3] = ["on_warn", "on_stall", "on_exit"];
 
 /// A setting, and the flag, variable or line that it came from.
@@ -26,6 +29,8 @@ pub struct Layer {
     pub warn_only: Option<Sourced<bool>>,
     pub rules: Vec<Sourced<Rule>>,
     pub hooks: BTreeMap<&'static str, Sourced<Vec<String>>>,
+    pub webhook: Option<Sourced<Option<WebhookUrl>>>,
+    pub otlp: Option<Sourced<bool>>,
 }
 
 impl Layer {
@@ -48,18 +53,16 @@ impl Layer {
         let mut layer = Self::default();
         for (name, text) in variables {
             let Some(key) = name.to_str().and_then(|name| name.strip_prefix("TFWATCH_")) else { continue };
-            let (key, source, text) =
-                (key.to_lowercase(), name.display().to_string(), text.to_string_lossy());
-            match STALL_KEYS.into_iter().find(|known| *known == key) {
+            let key = key.to_lowercase();
+            let source = name.display().to_string();
+            let text = text.to_string_lossy();
+            match STALL_KEYS.into_iter().chain(ALERT_KEYS).find(|known| *known == key) {
                 _ if text.is_empty() => {}
                 Some("warn_only") => {
-                    let value = match text.trim().to_lowercase().as_str() {
-                        "true" | "1" => true,
-                        "false" | "0" => false,
-                        _ => bail!("{source}: write true or false"),
-                    };
-                    layer.warn_only = Some(Sourced { value, source });
+                    layer.warn_only = Some(Sourced { value: switch(&source, &text)?, source })
                 }
+                Some("otlp") => layer.otlp = Some(Sourced { value: switch(&source, &text)?, source }),
+                Some("webhook") => layer.webhook = Some(Sourced { value: WebhookUrl::new(&text), source }),
                 Some(key) => {
                     let value = text.parse().map_err(|problem| anyhow!("{source}: {problem}"))?;
                     layer.limits.insert(key, Sourced { value, source });
@@ -83,7 +86,22 @@ impl Layer {
         lower.limits.append(&mut self.limits);
         lower.hooks.append(&mut self.hooks);
         self.rules.append(&mut lower.rules);
-        Self { rules: self.rules, warn_only: self.warn_only.or(lower.warn_only), ..lower }
+        Self {
+            rules: self.rules,
+            warn_only: self.warn_only.or(lower.warn_only),
+            webhook: self.webhook.or(lower.webhook),
+            otlp: self.otlp.or(lower.otlp),
+            ..lower
+        }
+    }
+}
+
+/// The value of a variable that switches something on or off.
+pub fn switch(name: &str, text: &str) -> Result<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" | "" => Ok(false),
+        _ => bail!("{name}: write true or false"),
     }
 }
 

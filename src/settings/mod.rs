@@ -1,9 +1,12 @@
 //! The settings in force, resolved once from flags, variables and TOML files.
 
+mod alerts;
 mod describe;
 mod file;
 mod layer;
+mod local;
 mod rule;
+mod search;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -15,7 +18,9 @@ use crate::time::Limit;
 use file::Author;
 use layer::Layer;
 
+pub use alerts::{AlertSettings, WebhookUrl};
 pub use describe::describe;
+pub use local::LocalSettings;
 pub use rule::Rule;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -52,9 +57,22 @@ pub struct Settings {
     pub timeout: Limit,
     pub force_after: Limit,
     pub warn_only: bool,
-    /// The project's, then the user's. The first match wins.
+    /// The project's, then the user's, then the company's. The first match wins.
     pub rules: Vec<Rule>,
     pub hooks: Hooks,
+    pub alerts: AlertSettings,
+    pub sources: SettingSources,
+}
+
+/// What `for_terraform` needs to know about how a run's settings were found.
+#[derive(Clone, Debug, Default)]
+pub struct SettingSources {
+    /// Where the search for the run's `tfwatch.toml` began.
+    directory: PathBuf,
+    /// The run's `tfwatch.toml`, and the file that `--config` put in its place.
+    project_files: Vec<PathBuf>,
+    /// The keys that a flag or a variable sets, which no file can change.
+    overridden: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,75 +104,122 @@ impl Default for Settings {
             warn_only: false,
             rules: Vec::new(),
             hooks: Hooks::default(),
+            alerts: AlertSettings::default(),
+            sources: SettingSources::default(),
         }
     }
 }
 
 impl Settings {
-    /// Resolves all four layers. `directory` is where Terraform will work.
+    /// Resolves all the layers. `directory` is where Terraform will work.
     pub fn load(flags: &Flags, directory: &Path) -> Result<Self> {
-        let Layer { limits, warn_only, rules, hooks } = layers(flags, directory)?;
-        let limit = |key| limits.get(key).map(|limit| limit.value);
-        let hook = |key| hooks.get(key).map(|hook| hook.value.clone()).unwrap_or_default();
-        let default = Self::default();
-        Ok(Self {
-            window: limit("window").unwrap_or(default.window),
-            change_window: limit("change_window").unwrap_or(default.change_window),
-            window_chosen: limit("window").is_some(),
-            busy_window: limit("busy_window"),
-            warn_after: limit("warn_after").unwrap_or(default.warn_after),
-            grace: limit("grace").unwrap_or(default.grace),
-            timeout: limit("timeout").unwrap_or(default.timeout),
-            force_after: limit("force_after").unwrap_or(default.force_after),
-            warn_only: warn_only.is_some_and(|set| set.value),
-            rules: rules.into_iter().map(|rule| rule.value).collect(),
+        let (layer, sources) = layers(flags, directory)?;
+        let hook = |key| layer.hooks.get(key).map(|hook| hook.value.clone()).unwrap_or_default();
+        let mut settings = Self {
+            warn_only: layer.warn_only.is_some_and(|set| set.value),
+            rules: layer.rules.into_iter().map(|rule| rule.value).collect(),
             hooks: Hooks { on_warn: hook("on_warn"), on_stall: hook("on_stall"), on_exit: hook("on_exit") },
-        })
+            alerts: AlertSettings {
+                webhook: layer.webhook.and_then(|set| set.value),
+                otlp: layer.otlp.is_some_and(|set| set.value),
+            },
+            sources,
+            ..Self::default()
+        };
+        for (key, limit) in layer.limits {
+            settings.set_limit(key, limit.value);
+        }
+        Ok(settings)
     }
 
     /// The limits for a vertex, or for work outside the graph, with rules applied.
     pub fn windows(&self, vertex: Option<&str>, is_change: bool) -> Windows {
         let (window, busy_hours) = if is_change { (self.change_window, 24) } else { (self.window, 1) };
         let busy_window = self.busy_window.unwrap_or(Limit::After(Duration::from_hours(busy_hours)));
-        let rule = vertex.and_then(|vertex| self.rules.iter().find(|rule| rule.matches(vertex)));
+        let rule = self.rule_for(vertex);
         Windows {
             window: rule.and_then(|rule| rule.window).unwrap_or(window),
             busy_window: rule.and_then(|rule| rule.busy_window).unwrap_or(busy_window),
         }
     }
+
+    /// Whether this vertex's window comes from a `[[rule]]`.
+    pub fn rule_sets_window(&self, vertex: &str) -> bool {
+        self.rule_for(Some(vertex)).is_some_and(|rule| rule.window.is_some())
+    }
+
+    /// The first rule that matches. One that names a unit is in force only after `for_terraform`.
+    pub fn rule_for(&self, vertex: Option<&str>) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.unit.is_none() && rule.covers_vertex(vertex))
+    }
+
+    /// The duration that a key of `[stall]` has.
+    fn limit(&self, key: &str) -> Option<Limit> {
+        match key {
+            "window" => Some(self.window),
+            "change_window" => Some(self.change_window),
+            "busy_window" => self.busy_window,
+            "warn_after" => Some(self.warn_after),
+            "grace" => Some(self.grace),
+            "timeout" => Some(self.timeout),
+            "force_after" => Some(self.force_after),
+            _ => None,
+        }
+    }
+
+    fn set_limit(&mut self, key: &str, limit: Limit) {
+        match key {
+            "window" => {
+                self.window = limit;
+                self.window_chosen = true;
+            }
+            "change_window" => self.change_window = limit,
+            "busy_window" => self.busy_window = Some(limit),
+            "warn_after" => self.warn_after = limit,
+            "grace" => self.grace = limit,
+            "timeout" => self.timeout = limit,
+            "force_after" => self.force_after = limit,
+            _ => unreachable!("{key} is not a duration"),
+        }
+    }
 }
 
-/// The four layers as one.
-fn layers(flags: &Flags, directory: &Path) -> Result<Layer> {
-    let project = match &flags.config {
-        Some(path) => Some((path.clone(), Author::User)),
-        None => nearest_file(directory).map(|path| (path, Author::Repository)),
-    };
-    let user = xdg_directory("XDG_CONFIG_HOME")
-        .or_else(|| Some(env::home_dir()?.join(".config")))
-        .map(|directory| directory.join("tfwatch/config.toml"))
-        .filter(|path| path.exists() && flags.config.as_ref() != Some(path));
+/// Whether `TFWATCH_DISABLE` asks for the command to be run with no supervision.
+pub fn is_disabled() -> Result<bool> {
+    const NAME: &str = "TFWATCH_DISABLE";
+    layer::switch(NAME, &env::var_os(NAME).unwrap_or_default().to_string_lossy())
+}
+
+/// The flags, the variables, and the project's, the user's and the company's files, as one layer.
+fn layers(flags: &Flags, directory: &Path) -> Result<(Layer, SettingSources)> {
     let mut merged =
         Layer::default().over(Layer::from_flags(flags)).over(Layer::from_variables(env::vars_os())?);
-    for (path, author) in project.into_iter().chain(user.map(|path| (path, Author::User))) {
-        merged = merged.over(file::read(&path, author)?);
+    let mut overridden: Vec<_> = merged.limits.keys().copied().collect();
+    if merged.warn_only.is_some() {
+        overridden.push("warn_only");
     }
-    Ok(merged)
+    let (nearest, directory) = match directory.canonicalize() {
+        Ok(directory) => (search::nearest_file(&directory, &directory), directory),
+        Err(_) => (None, directory.to_owned()),
+    };
+    let project = match &flags.config {
+        Some(path) => (Some(path.clone()), Author::User),
+        None => (nearest.clone(), Author::Repository),
+    };
+    let files = [project, (search::user_file(), Author::User), (search::company_file(), Author::User)];
+    let mut read = Vec::new();
+    for (path, author) in files {
+        if let Some(path) = path.filter(|path| !read.contains(path)) {
+            merged = merged.over(file::read(&path, author)?);
+            read.push(path);
+        }
+    }
+    let named = flags.config.as_ref().and_then(|path| path.canonicalize().ok());
+    let project_files = nearest.into_iter().chain(named).collect();
+    Ok((merged, SettingSources { directory, project_files, overridden }))
 }
 
 /// The directory that an `XDG_` variable names. The specification has a relative one ignored.
 pub(crate) fn xdg_directory(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
-}
-
-/// The first `tfwatch.toml` from where Terraform will work up to the root of its repository.
-fn nearest_file(directory: &Path) -> Option<PathBuf> {
-    let start = directory.canonicalize().ok()?;
-    let is_root = |directory: &Path| [".git", ".hg", ".jj"].iter().any(|mark| directory.join(mark).exists());
-    let levels = start.ancestors().position(is_root).unwrap_or(0);
-    start
-        .ancestors()
-        .take(levels + 1)
-        .map(|directory| directory.join("tfwatch.toml"))
-        .find(|path| path.exists())
 }

@@ -1,4 +1,4 @@
-//! The four layers of settings, and what a bad one is told.
+//! The layers of settings, and what a bad one is told.
 
 use std::time::Duration;
 
@@ -115,7 +115,7 @@ fn the_shipped_file_loads_and_its_rule_beats_the_flag() {
     sandbox.write(USER, include_str!("../../config/tfwatch.toml").lines().map(uncomment).collect::<String>());
     let all = config(&sandbox, "tfwatch config");
     assert!(!all.contains("# default"), "a key is missing from the shipped file:\n{all}");
-    assert_holds(&all, &["nightly", "on_warn", "on_stall", "on_exit"]);
+    assert_holds(&all, &["nightly", "on_warn", "on_stall", "on_exit", "prod/*", "webhook", "otlp"]);
 }
 
 #[test]
@@ -153,6 +153,9 @@ fn a_mistake_gets_its_line_and_the_likely_fix() {
         ("[stall]\nwarn_only = 'yes'", 2, "true or false"),
         ("[stall]\ngrace = '1m'\ngrace = '2m'", 3, "duplicate"),
         ("\n[[rule]]\nwindow = '1m'", 2, "match ="),
+        ("[[rule]]\nunit = ['a', 'b']", 2, "write one pattern"),
+        ("[[rule]]\nunit = prod/db", 2, r#"write unit = "prod/db""#),
+        ("[stall]\notlp = true", 2, "it belongs under [alerts]"),
         ("[[rule]]\nmatch = 'a'", 1, "sets nothing"),
         ("[[rule]]\nmatch = \"a.b[\"k\"]\"", 2, "single ones"),
         ("[stall]\n\"\\u001b[2J\" = 1", 2, r"\u001b[2J"),
@@ -204,4 +207,101 @@ fn a_repository_supplies_neither_a_hook_nor_its_program() {
     assert_holds(&config(&sandbox, "tfwatch config --config tfwatch.toml"), &[r#"["work/notify.sh""#]);
     sandbox.write(PROJECT, "[hooks]\non_stall = './notify.sh now'");
     assert_holds(&sandbox.refusal("tfwatch config --config tfwatch.toml"), &["a list of words"]);
+}
+
+#[test]
+fn the_company_file_is_the_lowest_layer() {
+    let sandbox = Sandbox::new();
+    let company = "[stall]\ngrace='5s'\ntimeout='5h'\n[[rule]]\nmatch='company.*'\nwindow='5m'\n\
+        [hooks]\non_exit=['./audit']\n[alerts]\notlp=true";
+    sandbox.write("company.toml", company);
+    sandbox.write(USER, "[stall]\ngrace='4s'\n[[rule]]\nmatch='user.*'\nwindow='4m'");
+    let line = format!("TFWATCH_CONFIG={} tfwatch config", sandbox.path("company.toml").display());
+    let all = config(&sandbox, &line);
+    let expected = [
+        r#"grace = "4s""#,
+        r#"timeout = "5h" # company.toml:3"#,
+        r#"on_exit = ["audit"] # company.toml:8"#,
+        "otlp = true # company.toml:10",
+    ];
+    assert_holds(&all, &expected);
+    assert!(all.find("user.*").unwrap() < all.find("company.*").unwrap(), "{all}");
+    assert_holds(&config(&sandbox, &format!("TFWATCH_OTLP=0 {line}")), &["otlp = false # TFWATCH_OTLP"]);
+    assert_holds(&sandbox.refusal("TFWATCH_CONFIG=absent tfwatch config"), &["the settings in absent"]);
+}
+
+#[test]
+fn a_webhook_is_never_shown_and_never_a_repositorys() {
+    let sandbox = Sandbox::new();
+    for (file, text, code, expected) in [
+        (USER, "[alerts]\nwebhook = 'https://chat.test/HUSH'", 0, "# webhook is set (hidden)"),
+        (USER, "[alerts]\nwebhook = 'chat.test/HUSH'", 0, "does not start with https://"),
+        (USER, "[alerts]\nwebhook = https://chat.test/HUSH", 125, "put the URL in quotes"),
+        (USER, "[alerts]\nwebhook = ['https://chat.test/HUSH']", 125, "write one URL"),
+        (USER, "[alerts]\nwebhok = 'https://chat.test/HUSH'", 125, "did you mean webhook?"),
+        (USER, "[alerts]\nwebhook = ''", 0, "webhook = \"\""),
+        (PROJECT, "[alerts]\nwebhook = 'https://chat.test/HUSH'", 125, "never taken from a repository's"),
+        (PROJECT, "[alerts]\notlp = true", 125, "never taken from a repository's"),
+    ] {
+        sandbox.write(file, text);
+        let answer = sandbox.run("TFWATCH_LOG=trace tfwatch config 2>&1");
+        assert!(answer.code == code && !answer.stdout.contains("HUSH"), "{answer:?}");
+        assert_holds(&answer.stdout, &[expected]);
+    }
+}
+
+/// The window of `a.b` in a unit of the sandbox's `work`, and the notices about its file.
+fn unit_window(sandbox: &Sandbox, flags: &Flags, unit: &str) -> (Limit, String) {
+    let settings = Settings::load(flags, &sandbox.path("work")).unwrap();
+    let local = settings.for_terraform(None, sandbox.path("work").join(unit).to_str());
+    (local.settings.windows(Some("a.b"), true).window, local.notices.concat())
+}
+
+#[test]
+fn a_unit_gets_its_own_file_and_the_rules_that_name_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(PROJECT, "[stall]\nwindow='5m'\n[[rule]]\nunit='prod/*'\nmatch='a.*'\nwindow='6m'");
+    sandbox.write("work/prod/db/tfwatch.toml", "[[rule]]\nmatch='a.b'\nwindow='7m'");
+    sandbox.write("work/dev/tfwatch.toml", "[stall]\nwindow='8m'\ngrace='1m'");
+    sandbox.write("work/trial/tfwatch.toml", "[stall]\nwarn_only=true");
+    let flagged = Flags { stall: Some(minutes(1)), ..Flags::default() };
+    for (unit, expected, with_flag) in [
+        ("test/db", minutes(5), minutes(1)),
+        ("prod/app", minutes(6), minutes(6)),
+        ("prod/db", minutes(7), minutes(7)),
+        ("dev/db", minutes(8), minutes(1)),
+        ("trial", Limit::Never, Limit::Never),
+    ] {
+        assert_eq!(unit_window(&sandbox, &Flags::default(), unit), (expected, String::new()), "{unit}");
+        assert_eq!(unit_window(&sandbox, &flagged, unit).0, with_flag, "{unit}");
+    }
+    let run = Settings::load(&Flags::default(), &sandbox.path("work")).unwrap();
+    let outside_terragrunt = run.for_terraform(sandbox.path("work/prod/app").to_str(), None).settings;
+    assert!(!run.rule_sets_window("a.b") && !outside_terragrunt.rule_sets_window("a.b"));
+
+    sandbox.write("work/prod/db/.terragrunt-cache/x/tfwatch.toml", "[stall]\nwindow='9m'");
+    let all = config(&sandbox, "tfwatch config");
+    let expected = [
+        "unit = \"prod/*\"",
+        "# For work in dev:\n# window = \"8m\" # work/dev/tfwatch.toml:2",
+        "tfwatch.toml:3 (ignored: it can only be set for a whole run)",
+        "# For work in prod/db:\n# [[rule]] # work/prod/db/tfwatch.toml:1\n# match = \"a.b\"\n# window = \"7m\"",
+    ];
+    assert_holds(&all, &expected);
+    assert!(!all.contains("9m"), "{all}");
+}
+
+#[test]
+fn a_units_file_that_cannot_be_followed_says_so_and_costs_no_interrupt() {
+    let sandbox = Sandbox::new();
+    for (text, window, notice) in [
+        ("[stall]\nwindw='2h'", Limit::Never, "db/tfwatch.toml:2: unknown key windw"),
+        ("[hooks]\non_stall=['x']", Limit::Never, "never taken from a repository's file"),
+        ("[stall]\ntimeout='2h'", minutes(30), "db/tfwatch.toml:2: timeout is ignored"),
+    ] {
+        sandbox.write("work/db/tfwatch.toml", text);
+        let (found, notices) = unit_window(&sandbox, &Flags::default(), "db");
+        assert_eq!(found, window, "{text}");
+        assert_holds(&notices, &[notice]);
+    }
 }
