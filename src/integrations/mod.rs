@@ -1,5 +1,6 @@
 //! Tells other programs about a run.
 
+pub mod alerts;
 pub mod aws_health;
 pub mod github;
 pub mod hooks;
