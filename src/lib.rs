@@ -56,6 +56,8 @@ pub mod store;
 pub mod integrations;
 
 // The processes of a run.
+pub mod alias;
+
 pub mod shim;
 
 pub mod client;

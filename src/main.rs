@@ -1,5 +1,6 @@
 //! Parses the command line, dispatches, and maps errors to exit codes.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -8,29 +9,69 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use tfwatch::cli::{self, Cli};
-use tfwatch::{OWN_ERROR, commands, shim};
+use tfwatch::failure::OrLog;
+use tfwatch::launch::RunArgs;
+use tfwatch::{OWN_ERROR, alias, commands, settings, shim};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
-    if words.first().is_some_and(|program| shim::stands_in_for(program)) {
+    if shim::is_entered(&words) {
         return shim::run(&words).into();
     }
-    let cli = match Cli::try_parse_from(&words) {
-        Ok(cli) => cli,
-        Err(usage) => {
-            let _ = usage.print();
-            if usage.use_stderr() && cli::lacks_separator(&words) {
-                eprintln!("The command goes after two dashes, as in: tfwatch -- terraform apply");
-            }
-            return ExitCode::from(if usage.use_stderr() { OWN_ERROR } else { 0 });
-        }
+    let result = match words.first().and_then(|program| alias::tool_name(program)) {
+        Some(name) => as_alias(&[&[name.to_owned()], &words[1..]].concat()),
+        None => as_tfwatch(&words),
     };
-    ExitCode::from(start_diagnostics().and_then(|()| commands::dispatch(cli)).unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "tfwatch: {error:#}");
+    ExitCode::from(result.unwrap_or_else(|error| {
+        writeln!(io::stderr(), "tfwatch: {error:#}").or_log("write to stderr");
         OWN_ERROR
     }))
+}
+
+/// tfwatch was started through a link named `terraform`, `tofu` or `terragrunt`.
+fn as_alias(command: &[OsString]) -> Result<u8> {
+    if alias::is_trivial(command) {
+        return Ok(alias::exec(command));
+    }
+    as_tfwatch(&[&["tfwatch".into(), "--".into()], command].concat())
+}
+
+fn as_tfwatch(words: &[OsString]) -> Result<u8> {
+    let cli = match Cli::try_parse_from(words) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            usage.print().or_log("print the usage");
+            if usage.use_stderr() && cli::lacks_separator(words) {
+                eprintln!("The command goes after two dashes, as in: tfwatch -- terraform apply");
+            }
+            return Ok(if usage.use_stderr() { OWN_ERROR } else { 0 });
+        }
+    };
+    if cli.action.is_none() {
+        return run(cli.run);
+    }
+    start_diagnostics()?;
+    commands::dispatch(cli)
+}
+
+/// Supervises the command, unless that is already being done or is switched off.
+fn run(args: RunArgs) -> Result<u8> {
+    let program = &args.command[0];
+    let needs_lookup = alias::needs_lookup(program);
+    if shim::is_inside_run() {
+        let is_terraform = needs_lookup && shim::stands_in_for(program);
+        return Ok(if is_terraform { shim::run(&args.command) } else { alias::exec(&args.command) });
+    }
+    if settings::is_disabled()? {
+        return Ok(alias::exec(&args.command));
+    }
+    if needs_lookup && alias::behind_link(&args.command).is_none() {
+        return Ok(alias::not_found(program));
+    }
+    start_diagnostics()?;
+    commands::run::supervise(args, None)
 }
 
 /// tfwatch's own diagnostics, on stderr, if `TFWATCH_LOG` asks for them.
