@@ -10,9 +10,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::address::Kind;
+use crate::masking::patterns;
 use crate::record::{Cause, Record, Unconfirmed};
 use crate::state::terraform::Terraform;
 use crate::time::Moment;
+use advice::Case;
 use advice::commands::Commands;
 use blockers::InFlight;
 
@@ -35,9 +38,9 @@ impl Calendar {
 /// One look at a run.
 pub struct Diagnosis<'a> {
     pub calendar: Calendar,
-    /// When the sightings were made.
+    /// When the work in flight was seen.
     pub at: Moment,
-    /// They were made at an interrupt, which cuts the changes among them.
+    /// It was seen at an interrupt, which cuts the changes in it.
     pub was_cut: bool,
     /// How lately work must have shown life to count as busy.
     pub patience: &'a dyn Fn(&InFlight) -> Duration,
@@ -59,27 +62,36 @@ impl Diagnosis<'_> {
             if work.blocker.cause == Cause::StateLock {
                 work.blocker.lock = terraform.and_then(|terraform| terraform.lock.clone());
             }
-            if let (Some(vertex), Some(action), Some(_)) =
-                (&work.blocker.vertex, work.blocker.action, work.fate)
+            let id = shown_id(&work);
+            if let (Some(vertex), Some(action)) = (&work.blocker.vertex, work.blocker.action)
+                && work.fate.is_some()
                 && self.was_cut
             {
-                let (unit, next_steps) =
-                    (work.blocker.unit.clone(), advice::for_cut_change(&work, vertex, commands));
                 record.unconfirmed.push(Unconfirmed {
                     vertex: vertex.clone(),
                     action,
-                    id: None,
-                    unit,
-                    next_steps,
+                    id: id.map(str::to_owned),
+                    unit: work.blocker.unit.clone(),
+                    next_steps: advice::for_cut_change(&work, vertex, id, commands),
                 });
             }
-            let next_steps = advice::for_blocker(&work, commands, self.calendar.at(self.at));
-            let blocker = &mut work.blocker;
-            (blocker.busy, blocker.since, blocker.next_steps) =
-                (is_busy, self.calendar.at(since), next_steps);
+            let case = Case { work: &work, id, terraform, commands, at: self.calendar.at(self.at) };
+            work.blocker.next_steps = case.next_steps();
+            work.blocker.busy = is_busy;
+            work.blocker.since = self.calendar.at(since);
             record.blockers.push(work.blocker);
         }
     }
+}
+
+/// The remote id of some work, unless it may be a secret: a few resource types use their value as their id.
+fn shown_id(work: &InFlight) -> Option<&str> {
+    let Kind::Resource(name) = Kind::of(work.blocker.vertex.as_deref()?) else { return None };
+    let secret_words =
+        ["random", "password", "secret", "token", "key", "credential", "credentials", "webhook"];
+    let id = work.remote_id.as_deref()?;
+    let may_be_secret = name.split('_').any(|word| secret_words.contains(&word)) || patterns::line(id) != id;
+    (!may_be_secret && !id.is_empty() && !id.starts_with('-')).then_some(id)
 }
 
 /// Adds the facts of a trace that hold whether or not anything is stuck.

@@ -1,4 +1,4 @@
-//! `--aws-health`: asks the user's own `aws` CLI for open events where the blockers' calls go.
+//! `--aws-health`: asks the user's own `aws` CLI for open events in the regions where the blockers' calls go.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::hooks::{last_line, run_limited};
-use crate::diagnosis::advice::aws::{health_endpoint, health_service};
-use crate::record::{Api, Health, HealthEvent, Record};
+use crate::diagnosis::advice::aws::{health_endpoint, is_aws, service_and_operation};
+use crate::record::{Health, HealthEvent, Record};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 /// The API's limit on the values of one filter.
@@ -33,10 +33,11 @@ struct ListedEvent {
 
 pub fn check(record: &Record) -> Health {
     let calls = record.blockers.iter().filter_map(|blocker| blocker.api.as_ref()).filter(|api| is_aws(api));
-    let services: BTreeSet<_> = calls.clone().filter_map(health_service).collect();
+    let services: BTreeSet<_> =
+        calls.clone().filter_map(|api| Some(service_and_operation(api)?.0.to_owned())).collect();
     let regions: BTreeSet<_> = calls.filter_map(|api| api.region.clone()).collect();
     let mut health = Health {
-        services: services.into_iter().take(MOST_VALUES).collect(),
+        services: services.into_iter().collect(),
         regions: regions.into_iter().take(MOST_VALUES - 1).collect(),
         ..Health::default()
     };
@@ -47,20 +48,12 @@ pub fn check(record: &Record) -> Health {
     health
 }
 
-/// The S3 backend's calls have no provider, but have AWS's `Service/Operation` form.
-fn is_aws(api: &Api) -> bool {
-    match &api.provider {
-        Some(provider) if provider.starts_with("aws") => true,
-        _ => api.region.is_some() && health_service(api).is_some(),
-    }
-}
-
+/// Asks about every service, since the largest outages are filed under none of them.
 fn ask(health: &Health) -> Result<Vec<HealthEvent>, String> {
     if health.services.is_empty() {
         return Err("no blocker of this run waits on an AWS call".into());
     }
-    let mut filter =
-        json!({"services": health.services, "eventStatusCodes": ["open"], "eventTypeCategories": ["issue"]});
+    let mut filter = json!({"eventStatusCodes": ["open"], "eventTypeCategories": ["issue"]});
     if !health.regions.is_empty() {
         filter["regions"] = health.regions.iter().map(String::as_str).chain(["global"]).collect();
     }

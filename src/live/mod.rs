@@ -89,8 +89,8 @@ impl LiveRun {
         Self {
             wording: Wording { run_id: run_id.to_owned(), warn_only: settings.warn_only, is_in_ci: false },
             settings,
-            launch: TypedCommand { command: command.to_vec(), under_terragrunt: false },
             traces: TraceList::default(),
+            launch: TypedCommand { command: command.to_vec(), ..TypedCommand::default() },
             output: OutputReader::new(),
             scripts: Scripts::default(),
             usage: Usage::default(),

@@ -55,7 +55,8 @@ impl LiveRun {
                 }
                 None => continue,
             };
-            let commands = Commands::new(&self.launch, Some(&trace.terraform), here.as_deref());
+            let commands = Commands::new(&self.launch, Some(&trace.terraform), here.as_deref())
+                .with_plan_from(&trace.terraform, self.terraforms());
             diagnosis.write(record, in_flight, Some(&trace.terraform), &commands);
         }
         let outside = match &self.interrupt {

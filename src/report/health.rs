@@ -3,7 +3,7 @@
 use crate::record::{Health, HealthEvent};
 use crate::text::{printable, utc};
 
-pub const DASHBOARD: &str = "https://health.aws.amazon.com/health/home";
+pub use crate::diagnosis::advice::aws::HEALTH_DASHBOARD as DASHBOARD;
 
 /// The answer, as lines that are safe to print.
 pub fn findings(health: &Health) -> Vec<String> {
@@ -15,7 +15,10 @@ pub fn findings(health: &Health) -> Vec<String> {
     let lines = match &health.problem {
         Some(problem) => vec![format!("Not checked: {problem}.")],
         None if health.events.is_empty() => {
-            vec![format!("No open event for {} in {regions}.", health.services.join(", "))]
+            vec![format!(
+                "No open event for {} or any other service in {regions}.",
+                health.services.join(", ")
+            )]
         }
         None => health.events.iter().map(event).collect(),
     };

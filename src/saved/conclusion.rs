@@ -40,7 +40,7 @@ impl SavedRuns {
         diagnosis::add_facts(&mut record, terraform);
         timeline::append(&mut record.timeline, &terraform.graph, terraform.origin.unit.as_deref(), first);
         if self.has_errored_state {
-            let command = commands.line(&["state", "push", "errored.tfstate"]);
+            let command = commands.state_push("");
             record.errored_state.push(ErroredState { file: "errored.tfstate".into(), command });
         }
         let interrupt = self.interrupted_at.and_then(|moment| calendar.at(moment));

@@ -1,71 +1,171 @@
-//! Builds the commands that a report prints: the user's own tool, in the right directory, quoted.
+//! Builds the commands that a report prints from the user's own: the same tool, directory, unit,
+//! workspace and variables, and never more resources.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::arguments::{Arguments, Effect, Flag};
+use super::shell::ShellCommand;
+use super::terragrunt::{Syntax, TerragruntLine};
+use crate::record::Phase;
 use crate::state::invocation::Invocation;
 use crate::state::terraform::Terraform;
-use crate::text::typed;
+use crate::text::some_of;
 
-/// The subcommands that every Terragrunt passes on without `run --`.
-const TERRAGRUNT_SHORTCUTS: [&str; 7] =
-    ["apply", "destroy", "force-unlock", "import", "init", "plan", "state"];
+/// Programs that only give credentials or variables to the command after them.
+const LAUNCHERS: [&str; 9] =
+    ["aws-vault", "chamber", "direnv", "doppler", "envchain", "infisical", "mise", "op", "saml2aws"];
 
-/// What the supervised command line says about the user's tool.
+/// The supervised command line.
 #[derive(Clone, Debug, Default)]
 pub struct TypedCommand {
+    /// Raw: it may hold secrets. Empty for a saved log.
     pub command: Vec<String>,
+    /// As [`Invocation::variables`], but as the command was given them.
+    pub variables: BTreeMap<String, String>,
     pub under_terragrunt: bool,
+}
+
+/// What the supervised command is.
+#[derive(Clone, Debug)]
+pub(super) enum Typed {
+    Terraform,
+    Terragrunt(TerragruntLine),
+    /// Any other program, with its words.
+    Script(Vec<String>),
+    /// A saved log does not say.
+    Unknown,
 }
 
 #[derive(Clone, Debug)]
 pub struct Commands {
-    program: String,
+    pub(super) typed: Typed,
+    /// The tool, after its launcher if it has one.
+    program: Vec<String>,
     /// Where Terraform ran, if not where the user is.
     directory: Option<String>,
-    /// Whether Terragrunt has `run --`; `None` for no Terragrunt.
-    terragrunt_runs: Option<bool>,
-    /// The command line does not show which kind of Terragrunt it is.
-    pub may_be_old: bool,
-    var_files: Vec<String>,
+    terragrunt: Option<TerragruntLine>,
+    variables: BTreeMap<String, String>,
+    /// What the user asked Terraform for, if that is known.
+    pub(super) asked: Option<Arguments>,
+    /// The apply has begun, so its saved plan cannot be used again.
+    pub(super) has_applied: bool,
+    /// OpenTofu, from 1.8, reads variables before it opens the backend.
+    reads_variables_early: bool,
+}
+
+/// Which tool a program is, also under a name such as `terraform-1.5` or `terraform-bin`.
+fn tool_named(program: &str) -> Option<&'static str> {
+    let name = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe").trim_end_matches("-bin");
+    let is_version =
+        |rest: &str| rest.chars().all(|letter| letter.is_ascii_digit() || "-_.v".contains(letter));
+    ["terraform", "tofu", "terragrunt"]
+        .into_iter()
+        .find(|tool| name.strip_prefix(tool).is_some_and(is_version))
+}
+
+impl TypedCommand {
+    /// What the command is, the words up to its tool, and the words after that.
+    fn parts(&self) -> (Typed, &[String], &[String]) {
+        let Some(first) = self.command.first() else { return (Typed::Unknown, &[], &[]) };
+        let has_launcher = first.rsplit('/').next().is_some_and(|name| LAUNCHERS.contains(&name));
+        let candidates = if has_launcher { &self.command[..] } else { &self.command[..1] };
+        // A launcher's own arguments, such as a profile, may also be called `terraform`.
+        let Some(at) = candidates.iter().rposition(|word| tool_named(word).is_some()) else {
+            return (Typed::Script(self.command.clone()), &[], &[]);
+        };
+        let (program, arguments) = self.command.split_at(at + 1);
+        match tool_named(&self.command[at]) {
+            Some("terragrunt") => (Typed::Terragrunt(TerragruntLine::parse(arguments)), program, arguments),
+            _ => (Typed::Terraform, program, arguments),
+        }
+    }
+
+    /// Adds the flags that Terraform will take from `TF_CLI_ARGS` and `TF_CLI_ARGS_name`.
+    fn with_variable_flags(&self, mut arguments: Arguments) -> Arguments {
+        for name in argument_variables(&arguments).iter().rev() {
+            arguments.flags.splice(..0, flags_in(self.variables.get(name)));
+        }
+        arguments
+    }
+}
+
+/// The variables from which Terraform takes more arguments for this subcommand.
+fn argument_variables(arguments: &Arguments) -> [String; 2] {
+    [format!("TF_CLI_ARGS_{}", arguments.subcommand.join("_").replace('-', "_")), "TF_CLI_ARGS".to_owned()]
+}
+
+fn flags_in(variable: Option<&String>) -> Vec<Flag> {
+    let words = variable.and_then(|text| shlex::split(&format!("subcommand {text}")));
+    words.and_then(|words| Arguments::parse(&words)).map(|arguments| arguments.flags).unwrap_or_default()
+}
+
+fn arguments_of(terraform: &Terraform) -> Option<Arguments> {
+    let invocation = terraform.invocation.as_ref()?;
+    Arguments::parse(&invocation.arguments).or_else(|| Arguments::parse(invocation.argv.get(1..)?))
+}
+
+fn directory_of(terraform: &Terraform) -> Option<&str> {
+    terraform.origin.directory.as_deref().or(terraform.invocation.as_ref().and_then(Invocation::chdir))
 }
 
 impl Commands {
-    /// `here` is the directory in which the user will paste them.
+    /// Commands for one Terraform of a run or, without one, for the run as it was typed. `here` is
+    /// the directory in which the user will paste them.
     pub fn new(launch: &TypedCommand, terraform: Option<&Terraform>, here: Option<&str>) -> Self {
-        let first = launch.command.first().map_or("", String::as_str);
-        let is_typed =
-            |tool: &str| first.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with(tool));
-        let origin = terraform.map(|terraform| &terraform.origin);
-        let unit = origin.and_then(|origin| origin.unit.as_deref());
-        let invocation = terraform.and_then(|terraform| terraform.invocation.as_ref());
-        let is_terragrunt = launch.under_terragrunt || unit.is_some() || is_typed("terragrunt");
-        let tool = if is_terragrunt { "terragrunt" } else { terraform.map_or("terraform", Terraform::tool) };
-        let is_own_name = is_typed(tool) || (!is_terragrunt && is_typed("tofu"));
-        let is_old = launch.command.iter().any(|word| word == "run-all" || word.starts_with("--terragrunt-"));
-        let directory = match is_terragrunt {
-            true => unit,
-            false => origin
-                .and_then(|origin| origin.directory.as_deref())
-                .or(invocation.and_then(Invocation::chdir)),
+        let (typed, typed_program, typed_arguments) = launch.parts();
+        let unit = terraform.and_then(|terraform| terraform.origin.unit.as_deref());
+        let logged = terraform.and_then(arguments_of);
+        let mut program = typed_program.to_vec();
+        let mut terragrunt = None;
+        let mut directory = terraform.and_then(directory_of);
+        let asked = match &typed {
+            Typed::Terraform => {
+                directory =
+                    directory.or(typed_arguments.iter().find_map(|word| word.strip_prefix("-chdir=")));
+                logged.or_else(|| Some(launch.with_variable_flags(Arguments::parse(typed_arguments)?)))
+            }
+            // Terragrunt adds arguments to the user's, and will add them again.
+            Typed::Terragrunt(line) => {
+                directory = unit;
+                terragrunt = Some(line.for_one_unit(here));
+                let asked =
+                    line.passed_on.clone().filter(|asked| !(line.has("out-dir") && asked.verb() == "apply"));
+                asked.map(|asked| launch.with_variable_flags(asked))
+            }
+            _ if launch.under_terragrunt || unit.is_some() => {
+                directory = unit;
+                terragrunt = Some(TerragruntLine::default());
+                program = vec!["terragrunt".to_owned()];
+                logged
+            }
+            _ => {
+                program = vec![terraform.map_or("terraform", Terraform::tool).to_owned()];
+                logged
+            }
         };
-        // Terragrunt adds its own, and a pipe is gone with the run.
-        let var_files =
-            invocation.filter(|_| !is_terragrunt).into_iter().flat_map(|it| it.values("var-file"));
+        let own_variables = terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables);
+        let variables = match own_variables {
+            Some(own) if !own.is_empty() && !matches!(typed, Typed::Terragrunt(_)) => own,
+            _ => &launch.variables,
+        };
+        let version = terraform.and_then(|terraform| terraform.tool_version.as_ref());
+        let minor =
+            version.filter(|it| it.name == "tofu").and_then(|it| it.version.split('.').nth(1)?.parse().ok());
         Self {
-            program: if is_own_name && !first.ends_with(".sh") { first } else { tool }.to_owned(),
+            typed,
+            program,
             directory: None,
-            terragrunt_runs: is_terragrunt.then_some(!is_old),
-            may_be_old: is_terragrunt
-                && !is_old
-                && launch.command.iter().all(|word| word != "run" && word != "--all"),
-            var_files: var_files
-                .filter(|file| !file.starts_with("/dev/"))
-                .map(|file| format!("-var-file={file}"))
-                .collect(),
+            terragrunt,
+            variables: variables.clone(),
+            asked: asked.map(Arguments::attended),
+            has_applied: terraform.is_some_and(|it| it.has_changed || it.graph.phase == Some(Phase::Apply)),
+            reads_variables_early: minor >= Some(8_u32),
         }
         .within(directory, here)
     }
 
+    /// The same for another directory or, under Terragrunt, another unit.
     pub fn within(self, directory: Option<&str>, here: Option<&str>) -> Self {
         let relative = directory.map(|path| {
             here.and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str()).unwrap_or(path)
@@ -73,47 +173,193 @@ impl Commands {
         Self { directory: relative.filter(|path| !matches!(*path, "" | ".")).map(str::to_owned), ..self }
     }
 
-    /// The line for a subcommand and its arguments.
-    pub fn line(&self, arguments: &[&str]) -> String {
-        self.line_below(&[], arguments)
-    }
-
-    /// The same, run by the program in `prefix`.
-    pub fn line_below(&self, prefix: &[&str], arguments: &[&str]) -> String {
-        let chdir = self
-            .directory
-            .as_ref()
-            .filter(|_| self.terragrunt_runs.is_none())
-            .map(|path| format!("-chdir={path}"));
-        let mut words = [prefix, &[&self.program]].concat();
-        words.extend(chdir.as_deref());
-        if self.needs_run(arguments[0]) {
-            words.extend(["run", "--"]);
+    /// If one of the run's Terraforms made the saved plan that `own` has used up, takes its options.
+    pub fn with_plan_from<'a>(
+        mut self,
+        own: &Terraform,
+        terraforms: impl DoubleEndedIterator<Item = &'a Terraform>,
+    ) -> Self {
+        let Some(file) = self.spent_plan().map(|file| file.trim_start_matches("./").to_owned()) else {
+            return self;
+        };
+        let wrote_it =
+            |made: &Arguments| made.value("out").is_some_and(|out| out.trim_start_matches("./") == file);
+        let neighbours = terraforms.rev().filter(|other| directory_of(other) == directory_of(own));
+        if let (Some(made), Some(asked)) =
+            (neighbours.filter_map(arguments_of).find(wrote_it), &mut self.asked)
+        {
+            asked.operands.clear();
+            asked.flags.splice(..0, made.flags_for(&[Effect::Mode, Effect::Selection, Effect::Input]));
         }
-        words.push(arguments[0]);
-        if matches!(arguments[0], "plan" | "apply" | "destroy" | "import") {
-            words.extend(self.var_files.iter().map(String::as_str));
-        }
-        let line = typed(words.iter().chain(&arguments[1..]));
-        match &self.directory {
-            Some(unit) if self.terragrunt_runs.is_some() => format!("(cd {} && {line})", typed([unit])),
-            _ => line,
-        }
-    }
-
-    fn needs_run(&self, subcommand: &str) -> bool {
-        self.terragrunt_runs == Some(true) && !TERRAGRUNT_SHORTCUTS.contains(&subcommand)
-    }
-
-    /// The `state push` line for a directory's `errored.tfstate`. Terragrunt runs Terraform
-    /// somewhere below the unit, so it gets the whole path.
-    pub fn state_push(&self, directory: &str) -> String {
-        let path = Path::new(directory).join("errored.tfstate");
-        let file = if self.terragrunt_runs.is_some() { path.to_str() } else { None };
-        self.line(&["state", "push", file.unwrap_or("errored.tfstate")])
+        self
     }
 
     pub fn is_terragrunt(&self) -> bool {
-        self.terragrunt_runs.is_some()
+        self.terragrunt.is_some()
+    }
+
+    /// The saved plan that was being applied. Terraform will refuse it now.
+    pub(super) fn spent_plan(&self) -> Option<&str> {
+        self.asked.as_ref()?.saved_plan().filter(|_| self.has_applied)
+    }
+
+    /// The user's own arguments, if they can be given again.
+    pub(super) fn repeatable(&self) -> Option<Arguments> {
+        self.asked.clone().filter(|_| self.spent_plan().is_none())
+    }
+
+    /// A plan of what the user asked for.
+    pub(super) fn plan(&self) -> Arguments {
+        let mut plan = Arguments::new("plan", &[]);
+        if let Some(asked) = &self.asked {
+            match asked.verb() {
+                "destroy" => plan.turn_on("destroy"),
+                "refresh" => plan.turn_on("refresh-only"),
+                _ => {}
+            }
+            plan.flags.extend(asked.flags_for(&[
+                Effect::Mode,
+                Effect::Selection,
+                Effect::Input,
+                Effect::StateFile,
+            ]));
+        }
+        plan
+    }
+
+    /// A subcommand of tfwatch's choosing, with those of the user's flags that it needs.
+    pub(super) fn other(&self, subcommand: &str, operands: &[&str]) -> Arguments {
+        let mut arguments = Arguments::new(subcommand, operands);
+        let Some(asked) = &self.asked else { return arguments };
+        let takes_variables = matches!(subcommand, "plan" | "apply" | "destroy" | "import");
+        let takes_state_file =
+            !matches!(subcommand, "init" | "graph" | "show" | "force-unlock" | "state push");
+        let is_needed = |flag: &&Flag| match flag.effect() {
+            Effect::Input => takes_variables || (self.reads_variables_early && flag.name == "var-file"),
+            Effect::StateFile => takes_state_file,
+            _ => false,
+        };
+        arguments.flags.extend(asked.flags.iter().filter(is_needed).cloned());
+        arguments
+    }
+
+    /// The line that pushes the `errored.tfstate` in a directory, which is empty if it is unknown.
+    pub fn state_push(&self, directory: &str) -> String {
+        self.push(directory).line()
+    }
+
+    /// Terragrunt runs Terraform somewhere else than in the unit, so it gets the whole path.
+    pub(super) fn push(&self, directory: &str) -> ShellCommand {
+        let path = Path::new(directory).join("errored.tfstate");
+        let file = if self.is_terragrunt() { path.to_str() } else { None };
+        self.command(&self.other("state push", &[file.unwrap_or("errored.tfstate")]))
+    }
+
+    /// Another program, with the run's launcher and AWS profile, so that it sees the same account.
+    pub(super) fn beside(&self, words: impl IntoIterator<Item = impl Into<String>>) -> ShellCommand {
+        let mut command = ShellCommand::default();
+        command.extend_masked(&self.program[..self.program.len() - 1]);
+        command.extend(words);
+        let profile = self.variables.get_key_value("AWS_PROFILE");
+        command.variables.extend(profile.map(|(name, value)| (name.clone(), value.clone())));
+        command
+    }
+
+    /// The user's tool with these arguments, in this Terraform's directory or unit.
+    pub(super) fn command(&self, arguments: &Arguments) -> ShellCommand {
+        self.assemble(self.terragrunt.as_ref(), self.directory.as_deref(), arguments)
+    }
+
+    pub(super) fn assemble(
+        &self,
+        terragrunt: Option<&TerragruntLine>,
+        directory: Option<&str>,
+        arguments: &Arguments,
+    ) -> ShellCommand {
+        let mut command =
+            ShellCommand { variables: self.variables_for(arguments), ..ShellCommand::default() };
+        command.extend_masked(&self.program);
+        let (before, after) = terragrunt.map(|line| line.around(arguments.verb())).unwrap_or_default();
+        match terragrunt {
+            Some(_) => command.directory = directory.map(str::to_owned),
+            None => command.extend(directory.map(|path| format!("-chdir={path}"))),
+        }
+        add_terragrunt_words(&mut command, &before);
+        command.extend(&arguments.subcommand);
+        arguments.flags.iter().for_each(|flag| add_flag(&mut command, flag));
+        command.extend(&arguments.operands);
+        add_terragrunt_words(&mut command, &after);
+        if terragrunt.is_some_and(|line| line.syntax == Syntax::Unknown && line.needs_run(arguments.verb())) {
+            command.caveats.push("Leave out `run --` if your Terragrunt has no run command.".into());
+        }
+        command.caveats.extend(self.unknowns(arguments));
+        command
+    }
+
+    /// The variables to set before a command, since the shell that it is pasted into may lack them.
+    fn variables_for(&self, arguments: &Arguments) -> Vec<(String, String)> {
+        let is_repeated = |name: &str| !name.starts_with("TF_CLI_ARGS") && !name.starts_with("TF_VAR_");
+        let repeated = self.variables.iter().filter(|(name, value)| is_repeated(name) && !value.is_empty());
+        // That shell may also still have these, and would then bring back a flag that was left out.
+        let would_add = |name: &String| {
+            let is_left_out = |flag: &Flag| flag.effect() != Effect::Other && !arguments.flags.contains(flag);
+            let changes = matches!(arguments.verb(), "apply" | "destroy" | "init" | "force-unlock");
+            changes && flags_in(self.variables.get(name)).iter().any(is_left_out)
+        };
+        let emptied =
+            argument_variables(arguments).into_iter().filter(would_add).map(|name| (name, String::new()));
+        repeated.map(|(name, value)| (name.clone(), value.clone())).chain(emptied).collect()
+    }
+
+    /// Sentences on what the command needs and tfwatch cannot give it.
+    fn unknowns(&self, arguments: &Arguments) -> Vec<String> {
+        let mut sentences = Vec::new();
+        let takes_variables =
+            (arguments.walks_resources() || arguments.verb() == "import") && arguments.saved_plan().is_none();
+        match (&self.typed, &self.asked) {
+            (_, None) if takes_variables => {
+                sentences.push(
+                    "The run's own options are unknown: add its directory, workspace and variables.".into(),
+                );
+            }
+            (Typed::Unknown, _) => sentences.push("Use the run's own directory and workspace.".into()),
+            _ => {}
+        }
+        if !takes_variables {
+            return sentences;
+        }
+        if let Some(file) = self.asked.as_ref().and_then(Arguments::saved_plan) {
+            sentences.push(format!(
+                "Add the variables that the saved plan {file} was made with, which are unknown."
+            ));
+        }
+        // Under a script, Terragrunt's inputs cannot be told from the user's.
+        let inputs: Vec<_> = self.variables.keys().filter(|name| name.starts_with("TF_VAR_")).collect();
+        if !inputs.is_empty() && (!self.is_terragrunt() || matches!(self.typed, Typed::Terragrunt(_))) {
+            sentences.push(format!("It needs the same {} as the run had.", some_of(&inputs, 3)));
+        }
+        sentences
+    }
+}
+
+fn add_flag(command: &mut ShellCommand, flag: &Flag) {
+    let is_pipe = |path: &str| path.starts_with("/dev/") || path.starts_with("/proc/");
+    match flag.value.as_deref() {
+        Some(path) if flag.name == "var-file" && is_pipe(path) => {
+            command.withhold("-var-file=", "-var-file", "was a pipe, which has closed");
+        }
+        // Addresses and paths are no secrets, and may look like assignments.
+        _ if flag.effect() == Effect::Selection || flag.name == "var-file" => command.extend(flag.words()),
+        _ => command.extend_masked(&flag.words()),
+    }
+}
+
+fn add_terragrunt_words(command: &mut ShellCommand, words: &[String]) {
+    for word in words {
+        // A filter such as `name=db` looks like an assignment, and is no secret.
+        match word.starts_with("--filter=") {
+            true => command.extend([word]),
+            false => command.extend_masked(std::slice::from_ref(word)),
+        }
     }
 }

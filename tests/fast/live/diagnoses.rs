@@ -83,7 +83,7 @@ fn the_lock_is_learnt_after_the_interrupt() {
         commands(&blocker.next_steps),
         [
             "tofu -chdir=envs/prod plan -var-file=p.tfvars -lock-timeout=60s",
-            "tofu -chdir=envs/prod force-unlock 7d1c"
+            "tofu -chdir=envs/prod force-unlock -var-file=p.tfvars 7d1c"
         ]
     );
     assert!(!format!("{blocker:?}{:?}", scene.notices).contains("hunter2"));

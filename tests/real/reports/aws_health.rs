@@ -38,7 +38,7 @@ fn report(project: &Project, format: &str) -> String {
 }
 
 #[test]
-fn open_events_in_the_blockers_service_and_region_reach_every_format() {
+fn open_events_in_the_blockers_region_reach_every_format() {
     let event = json!({
         "eventTypeCode": "AWS_EC2_API_ISSUE", "service": "EC2", "region": "eu-west-1", "startTime": 1_772_614_200
     });
@@ -54,13 +54,13 @@ fn open_events_in_the_blockers_service_and_region_reach_every_format() {
     let record: Value = serde_json::from_str(&report(&project, "json")).unwrap();
     assert_eq!(record["aws_health"]["events"][0]["started_at"], "2026-03-04T08:50:00Z");
     let filter = &asked.join().unwrap()[0]["filter"];
-    assert_eq!((&filter["services"], &filter["regions"]), (&json!(["EC2"]), &json!(["eu-west-1", "global"])));
+    assert_eq!((&filter["services"], &filter["regions"]), (&Value::Null, &json!(["eu-west-1", "global"])));
 }
 
 #[test]
 fn every_other_answer_is_told_with_the_dashboard() {
     for (status, answer, told) in [
-        (200, json!({"events": []}), "No open event for EC2 in eu-west-1"),
+        (200, json!({"events": []}), "No open event for EC2 or any other service in eu-west-1"),
         (400, json!({"__type": "SubscriptionRequiredException"}), "support plan does not include"),
         (400, json!({"__type": "AccessDeniedException", "message": "no"}), "AccessDeniedException"),
     ] {
