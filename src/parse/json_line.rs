@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use bstr::ByteSlice;
+use bstr::{ByteSlice, ByteVec};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::go_string;
 use super::log_line::{Level, LogLine, names_logger};
 
 /// Whether the line starts as an entry does. A line of `-json` output starts the same way.
@@ -21,6 +22,16 @@ pub fn level_and_source(line: &[u8]) -> Option<(Level, &[u8])> {
     }
     let value = |key: &str| Some(line.split_once_str(key)?.1.split_once_str("\"")?.0);
     Some((Level::named(value("\"@level\":\"")?), value("\"@module\":\"").unwrap_or_default()))
+}
+
+/// The string after a key, which is given with its quotes and colon. Inside a string quotes are
+/// escaped, so only a real key matches.
+pub fn string_at<'a>(line: &'a [u8], key: &str) -> Option<Cow<'a, str>> {
+    let (_, value) = line.split_once_str(key)?;
+    Some(match go_string::split(value.trim_ascii_start())?.0 {
+        Cow::Borrowed(text) => text.to_str_lossy(),
+        Cow::Owned(text) => text.into_string_lossy().into(),
+    })
 }
 
 /// Rewrites a `TF_LOG=JSON` record as the text format would have had it, so that there is one

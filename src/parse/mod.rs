@@ -6,6 +6,7 @@ pub mod go_string;
 pub mod json_line;
 pub mod lines;
 pub mod log_line;
+pub mod output;
 pub mod output_event;
 pub mod prefix;
 pub mod timestamp;

@@ -5,7 +5,8 @@ use bstr::ByteSlice;
 
 use super::lines::Lines;
 use super::log_line::{Level, LogLine};
-use super::output_event::{LEVELS, without_colours};
+use super::output::terragrunt::LEVELS;
+use super::output::without_colours;
 use super::timestamp::TIME_OF_DAY;
 use super::{MAX_LINE, json_line, lines, log_line};
 

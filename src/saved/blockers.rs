@@ -53,7 +53,7 @@ impl SavedRuns {
             && !terraform.printed.unended.is_empty()
         {
             let latest =
-                terraform.printed.unended.iter().max_by_key(|(vertex, change)| (change.began, *vertex));
+                terraform.printed.unended.iter().max_by_key(|(vertex, change)| (change.began(), *vertex));
             notes.extend(latest.map(|(vertex, _)| {
                 format!(
                     "The last change to begin was {vertex}; at this level nothing shows whether it ended."
@@ -75,8 +75,9 @@ impl SavedRuns {
         let is_known = is_known
             && (self.has_output || self.at_interrupt.is_some() || !terraform.calls.unowned_at(at).is_empty());
         let mut changes: Vec<_> = changes.iter().filter(|_| is_known).collect();
-        changes.sort_by_key(|(vertex, change)| (change.began, *vertex));
-        let in_flight = |(vertex, &Change { action, began, cause }): (&String, &Change)| {
+        changes.sort_by_key(|(vertex, change)| (change.began(), *vertex));
+        let in_flight = |(vertex, change): (&String, &Change)| {
+            let (action, began, cause) = (change.action, change.began(), change.cause);
             let mut work = self.unplaced(Some(vertex.clone()), Phase::Apply, began);
             let what = if cause == Cause::Unknown { "change" } else { "provisioner" };
             (work.blocker.cause, work.blocker.detail) = (cause, format!("its {what} began, and did not end"));

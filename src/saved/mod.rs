@@ -10,7 +10,8 @@ use bstr::ByteSlice;
 use crate::parse::core_event::CoreEvent;
 use crate::parse::json_line;
 use crate::parse::log_line::LogLine;
-use crate::parse::output_event::{MAX_OUTPUT_LINE, OutputEvent, OutputParser, terragrunt_unit};
+use crate::parse::output::{OutputParser, terragrunt};
+use crate::parse::output_event::OutputEvent;
 use crate::parse::prefix::{Content, SavedLine};
 use crate::parse::timestamp::{LogClock, TIME_OF_DAY};
 use crate::record::Record;
@@ -76,9 +77,7 @@ impl Replay {
                 },
                 Content::Text(text) => {
                     self.units[self.current].terraform.read_more(text);
-                    if !text.starts_with(b"  ") || self.output.reads_lock() {
-                        self.printed(text, line);
-                    }
+                    self.printed(text, line);
                 }
             }
         }
@@ -107,7 +106,7 @@ impl Replay {
         self.current = match prefix {
             None => self.current,
             Some([]) => 0,
-            Some(prefix) => self.unit(terragrunt_unit(prefix)),
+            Some(prefix) => self.unit(terragrunt::unit_in(prefix)),
         };
         self.is_relogged |= entry.stamp.len() == TIME_OF_DAY;
         // Terragrunt lets through scraps of the levels that it hides.
@@ -123,23 +122,25 @@ impl Replay {
     }
 
     fn printed(&mut self, text: &[u8], line: &[u8]) {
-        let (_, event) = self.output.read(&text[..text.len().min(MAX_OUTPUT_LINE)]);
-        self.has_output |= matches!(event, OutputEvent::Heartbeat | OutputEvent::AcquiringLock)
-            || text.starts_with(b"Plan: ");
-        if event != OutputEvent::Other {
-            let unit = self.unit(terragrunt_unit(line));
-            self.units[unit].read_output(&event, self.now);
-        }
+        let mut output = std::mem::take(&mut self.output);
+        output.read(text, |_, event| {
+            if event != OutputEvent::Other {
+                self.has_output = true;
+                let unit = self.unit(terragrunt::unit_in(line));
+                self.units[unit].read_output(&event, self.now);
+            }
+        });
+        self.output = output;
     }
 
-    fn unit(&mut self, name: Option<&[u8]>) -> usize {
-        let is_named = |unit: &SavedRuns| unit.terraform.origin.unit.as_deref().map(str::as_bytes) == name;
+    fn unit(&mut self, name: Option<&str>) -> usize {
+        let is_named = |unit: &SavedRuns| unit.terraform.origin.unit.as_deref() == name;
         if is_named(&self.units[self.current]) {
             return self.current;
         }
         self.units.iter().position(is_named).unwrap_or_else(|| {
             if self.units.len() <= MAX_UNITS + 1 {
-                self.units.push(SavedRuns::new(name.map(|name| name.to_str_lossy().into_owned())));
+                self.units.push(SavedRuns::new(name.map(str::to_owned)));
             }
             self.units.len() - 1
         })

@@ -76,8 +76,9 @@ impl SavedRuns {
     }
 
     pub fn read_output(&mut self, event: &OutputEvent, now: Moment) {
-        self.has_output |= matches!(event, OutputEvent::About(_, WorkEvent::Began { .. } | WorkEvent::Ended));
-        if *event == OutputEvent::Completed {
+        self.has_output |=
+            matches!(event, OutputEvent::About(_, WorkEvent::Began { .. } | WorkEvent::Completed { .. }));
+        if matches!(event, OutputEvent::Completed(_)) {
             self.terraform.outside.conclude();
         }
         self.has_errored_state |= *event == OutputEvent::ErroredState;

@@ -173,6 +173,14 @@ impl Graph {
         }
     }
 
+    pub fn knows(&self, address: &[u8]) -> bool {
+        self.ids.contains_key(address)
+    }
+
+    pub fn is_running(&self, address: &[u8]) -> bool {
+        self.open_vertex(address, false).is_some_and(|id| self.running.contains_key(&id))
+    }
+
     pub fn running_at(&mut self, address: &[u8]) -> Option<&mut RunningVertex> {
         let id = self.open_vertex(address, false)?;
         self.running.get_mut(&id)

@@ -6,6 +6,7 @@ pub mod invocation;
 mod kill_risk;
 pub mod outside_graph;
 pub mod printed;
+pub mod printed_units;
 pub mod tally;
 pub mod terraform;
 pub mod timeline;

@@ -1,43 +1,276 @@
-//! What a Terraform's output shows of its work, which is all there is when its trace names no vertices.
+//! What one Terraform's output shows: its errors, its counts and the progress of each change. It is
+//! all that there is when no trace names vertices.
 
-use rustc_hash::FxHashMap;
+use std::time::Duration;
 
-use crate::parse::output_event::WorkEvent;
-use crate::record::{Action, Cause};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::MAX_VERTICES;
+use crate::address;
+use crate::parse::output_event::{Awaited, Counts, ErrorPlace, OutputEvent, WorkEvent};
+use crate::record::{Action, Cause, Changes, Lock};
 use crate::time::Moment;
 
-/// A change in a log that names no vertices.
-#[derive(Clone, Copy, Debug)]
+const MAX_ERRORS: usize = 1_000;
+
+/// A change or a read that has begun. Its texts are raw: they may hold secrets.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub action: Action,
-    pub began: Moment,
+    pub id: Option<String>,
+    /// The time of its first or its latest `Still ...` line, and how long it had run by then.
+    pub shown_at: Moment,
+    pub elapsed: Duration,
+    /// Unknown, unless it has reached a provisioner.
     pub cause: Cause,
+    pub host: Option<String>,
+    pub last_output: Option<String>,
+}
+
+impl Change {
+    fn new(action: Action, shown_at: Moment) -> Self {
+        let (id, host, last_output) = Default::default();
+        Self { action, id, shown_at, elapsed: Duration::ZERO, cause: Cause::Unknown, host, last_output }
+    }
+
+    pub fn began(&self) -> Moment {
+        Moment(self.shown_at.0.saturating_sub(self.elapsed))
+    }
 }
 
 pub type Unended = FxHashMap<String, Change>;
 
+/// The latest change of an instance that has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndedChange {
+    pub action: Action,
+    /// Raw.
+    pub id: Option<String>,
+    pub result: ChangeResult,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeResult {
+    Completed,
+    /// One half of a replacement has completed.
+    HalfReplaced,
+    Errored,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PrintedError {
+    /// One line. Raw.
+    pub summary: String,
+    pub address: Option<String>,
+}
+
 #[derive(Debug, Default)]
 pub struct Printed {
-    /// The changes that have begun, and that output has not shown to have ended.
+    pub errors: Vec<PrintedError>,
+    /// The plan has completed, with these counts. Applying a saved plan prints none.
+    pub planned: Option<Counts>,
+    /// The apply or destroy has completed, with these counts.
+    pub completed: Option<Counts>,
+    pub is_initialized: bool,
+    /// What has begun, and has not been shown to end.
     pub unended: Unended,
+    /// Changes only, no reads.
+    pub ended: FxHashMap<String, EndedChange>,
+    /// What it last turned to outside the graph, if it has printed nothing since.
+    pub awaits: Option<(Awaited, Moment)>,
+    /// The lock that an error names.
+    pub lock: Option<Lock>,
+    pub wrote_errored_state: bool,
+    replaced: FxHashSet<String>,
 }
 
 impl Printed {
-    pub fn read_about(&mut self, address: &str, event: &WorkEvent, is_only_witness: bool, now: Moment) {
-        match (event, self.unended.get_mut(address)) {
-            (WorkEvent::Ended, _) => _ = self.unended.remove(address),
-            (&WorkEvent::Began { action: Some(action), .. }, _) if is_only_witness => {
-                self.note_change(address, action, now)
+    pub fn read(&mut self, event: &OutputEvent<'_>, now: Moment) {
+        let mut awaits = None;
+        match event {
+            OutputEvent::About(address, event) => self.read_about(address, event, now),
+            OutputEvent::Planned(counts) => {
+                (self.planned, self.completed) = (Some(*counts), None);
+                self.unended.clear();
             }
-            (WorkEvent::Executing(_), Some(change)) => change.cause = Cause::LocalCommand,
-            (WorkEvent::Connecting(_), Some(change)) => change.cause = Cause::RemoteCommand,
-            _ => {}
+            OutputEvent::Completed(counts) => {
+                self.completed = Some(*counts);
+                self.unended.clear();
+            }
+            OutputEvent::Initialized => self.is_initialized = true,
+            OutputEvent::Awaits(wait) => awaits = Some(wait.clone()),
+            OutputEvent::AcquiringLock => awaits = Some(Awaited::Lock),
+            OutputEvent::ReleasingLock => awaits = Some(Awaited::Unlock),
+            OutputEvent::Error(summary) => self.add_error(summary),
+            OutputEvent::ErrorAt(place) => self.place_error(place),
+            OutputEvent::LockHeld(lock) => self.lock = Some(lock.clone()),
+            OutputEvent::ErroredState => self.wrote_errored_state = true,
+            OutputEvent::MovedOn | OutputEvent::Declined | OutputEvent::Version { .. } => {}
+            _ => return,
+        }
+        self.awaits = awaits.map(|wait| (wait, now));
+    }
+
+    /// A change that a log without vertices shows to begin.
+    pub fn note_change(&mut self, address: &str, action: Action, began: Moment) {
+        if let Some(change) = self.going_on(address, action, began) {
+            change.action = action;
         }
     }
 
-    pub fn note_change(&mut self, address: &str, action: Action, began: Moment) {
-        if self.unended.len() < crate::state::MAX_VERTICES {
-            self.unended.insert(address.to_owned(), Change { action, began, cause: Cause::Unknown });
+    /// A log shows that the work on this address has failed.
+    pub fn note_errored(&mut self, address: &str) {
+        if let Some(change) = self.unended.get(address) {
+            self.end(address, change.action, None, ChangeResult::Errored);
+        }
+    }
+
+    pub fn state_not_saved(&self) -> bool {
+        let starts =
+            ["Failed to save state", "Failed to persist state", "Error saving", "Error writing state"];
+        self.wrote_errored_state
+            || self.errors.iter().any(|error| {
+                error.address.is_none()
+                    && error.summary.contains("state")
+                    && starts.iter().any(|start| error.summary.starts_with(start))
+            })
+    }
+
+    pub fn lock_not_acquired(&self) -> bool {
+        self.has_error("acquiring the state lock") || self.has_error("rror locking state")
+    }
+
+    pub fn lock_not_released(&self) -> bool {
+        self.has_error("releasing the state lock")
+    }
+
+    /// In resource instances. `cut` counts what has begun and not ended, and half-done replacements.
+    pub fn changes(&self) -> Changes {
+        let ended = |result| {
+            let is_last = |address: &str| !self.unended.contains_key(address);
+            self.ended.iter().filter(|(address, end)| end.result == result && is_last(address)).count() as u32
+        };
+        let (done, failed) = (ended(ChangeResult::Completed), ended(ChangeResult::Errored));
+        let begun = self.unended.values().filter(|change| change.action.is_change()).count() as u32;
+        let cut = begun + ended(ChangeResult::HalfReplaced);
+        let instances = |Counts { add, change, destroy }| {
+            let replaced = (self.replaced.len() as u32).min(add).min(destroy);
+            add.saturating_add(change).saturating_add(destroy - replaced)
+        };
+        if let Some(counts) = self.completed {
+            let done = instances(counts);
+            return Changes { planned: Some(done), done, failed: 0, cut: 0, not_started: Some(0) };
+        }
+        let planned = self.planned.map(instances);
+        let not_started = planned.and_then(|planned| planned.checked_sub(done + failed + cut));
+        Changes { planned, done, failed, cut, not_started }
+    }
+
+    /// Whether it has printed its last word on its work.
+    pub fn has_finished(&self) -> bool {
+        self.completed.is_some() || !self.errors.is_empty()
+    }
+
+    fn has_error(&self, words: &str) -> bool {
+        self.errors.iter().any(|error| error.address.is_none() && error.summary.contains(words))
+    }
+
+    fn read_about(&mut self, address: &str, event: &WorkEvent<'_>, now: Moment) {
+        match event {
+            WorkEvent::WillBeReplaced if self.replaced.len() < MAX_VERTICES => {
+                self.replaced.insert(address.to_owned());
+            }
+            WorkEvent::WillBeReplaced | WorkEvent::Refreshing { .. } => {}
+            WorkEvent::Began { action, id } => {
+                // Another Terraform may follow in the same trace.
+                self.completed = None;
+                if let Some(change) = self.going_on(address, *action, now) {
+                    *change = Change { id: id.as_deref().map(str::to_owned), ..Change::new(*action, now) };
+                }
+            }
+            WorkEvent::Still { action, id, elapsed } => {
+                if let Some(change) = self.going_on(address, *action, now) {
+                    (change.action, change.shown_at, change.elapsed) = (*action, now, *elapsed);
+                    if change.id.is_none() {
+                        change.id = id.as_deref().map(str::to_owned);
+                    }
+                }
+            }
+            WorkEvent::Completed { action, id } => {
+                self.end(address, *action, id.as_deref(), ChangeResult::Completed)
+            }
+            WorkEvent::Errored(action) => self.end(address, *action, None, ChangeResult::Errored),
+            WorkEvent::Provisioning { is_local } => self.provision(address, *is_local, now, |_| {}),
+            WorkEvent::Executing(_) => self.provision(address, true, now, |change| change.last_output = None),
+            WorkEvent::Connecting(host) => self.provision(address, false, now, |change| {
+                change.host = change.host.take().or_else(|| host.clone());
+            }),
+            WorkEvent::Printed { text, .. } if text.trim_ascii().is_empty() => {}
+            WorkEvent::Printed { text, is_local } => self.provision(address, *is_local, now, |change| {
+                text.as_ref().clone_into(change.last_output.get_or_insert_default());
+            }),
+        }
+    }
+
+    /// The work on an address. A log that was cut at its start may not have shown it to begin.
+    fn going_on(&mut self, address: &str, action: Action, now: Moment) -> Option<&mut Change> {
+        if !self.unended.contains_key(address) && self.unended.len() < MAX_VERTICES {
+            self.unended.insert(address.to_owned(), Change::new(action, now));
+        }
+        self.unended.get_mut(address)
+    }
+
+    fn provision(&mut self, address: &str, is_local: bool, now: Moment, learn: impl FnOnce(&mut Change)) {
+        if let Some(change) = self.going_on(address, Action::Create, now) {
+            change.cause = if is_local { Cause::LocalCommand } else { Cause::RemoteCommand };
+            learn(change);
+        }
+    }
+
+    fn end(&mut self, address: &str, action: Action, id: Option<&str>, mut result: ChangeResult) {
+        let begun = self.unended.remove_entry(address);
+        if !action.is_change() || self.ended.len() >= MAX_VERTICES {
+            return;
+        }
+        if result == ChangeResult::Completed
+            && self.replaced.contains(address)
+            && !self.ended.contains_key(address)
+        {
+            result = ChangeResult::HalfReplaced;
+        }
+        let (address, shown) = begun.map_or_else(|| (address.to_owned(), None), |(name, it)| (name, it.id));
+        self.ended.insert(address, EndedChange { action, id: id.map(str::to_owned).or(shown), result });
+    }
+
+    fn add_error(&mut self, summary: &str) {
+        if self.errors.len() < MAX_ERRORS {
+            self.errors.push(PrintedError { summary: summary.to_owned(), address: None });
+        }
+    }
+
+    fn place_error(&mut self, place: &ErrorPlace) {
+        let address = match place {
+            ErrorPlace::Address(address) => address.clone(),
+            ErrorPlace::Block(block) => {
+                let Some(address) = self.only_unended_of(block) else { return };
+                address
+            }
+        };
+        self.note_errored(&address);
+        if let Some(error) = self.errors.last_mut() {
+            error.address.get_or_insert(address);
+        }
+    }
+
+    /// The one instance of a block with this type and name whose work has not ended.
+    fn only_unended_of(&self, block: &str) -> Option<String> {
+        let mut found = self.unended.keys().filter(|address| address.contains(block)).filter(|address| {
+            let name = address::without_keys(address);
+            name.strip_suffix(block).is_some_and(|module| module.is_empty() || module.ends_with('.'))
+        });
+        match (found.next(), found.next()) {
+            (Some(only), None) => Some(only.clone()),
+            _ => None,
         }
     }
 }

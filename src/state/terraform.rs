@@ -205,6 +205,7 @@ impl Terraform {
 
     /// Returns whether the line was about something in this trace.
     pub fn read_output(&mut self, event: &OutputEvent, now: Moment) -> bool {
+        self.printed.read(event, now);
         match event {
             OutputEvent::About(address, event) => return self.read_output_about(address, event, now),
             // The `state` commands log nothing of their lock, and few backends log an unlock.
@@ -218,7 +219,7 @@ impl Terraform {
             }
             OutputEvent::LockHeld(lock) => self.lock = Some(lock.clone()),
             OutputEvent::RemoteRun(url) => self.remote_run = Some(url.clone()),
-            OutputEvent::Error => self.has_failed = true,
+            OutputEvent::Error(_) => self.has_failed = true,
             _ => return false,
         }
         true
@@ -320,6 +321,7 @@ impl Terraform {
             }
             CoreEvent::Errored { ref vertex, summary } => {
                 self.has_failed = true;
+                self.printed.note_errored(address::label(&vertex.to_str_lossy()));
                 self.tally.note_error(&vertex.to_str_lossy(), &summary.to_str_lossy());
             }
             CoreEvent::Interrupted => self.interrupts += 1,
@@ -418,18 +420,13 @@ impl Terraform {
     }
 
     fn read_output_about(&mut self, address: &str, event: &WorkEvent, now: Moment) -> bool {
-        self.printed.read_about(address, event, !self.is_legible, now);
-        if *event == WorkEvent::Ended {
-            return true;
-        }
         let Some(running) = self.graph.running_at(address.as_bytes()) else { return false };
         let command = &mut running.command;
         match event {
-            WorkEvent::Began { id: Some(id), .. } => {
+            WorkEvent::Began { id: Some(id), .. } | WorkEvent::Refreshing { id: Some(id) } => {
                 self.calls.identify(running.id, id);
-                running.remote_id = Some(id.clone());
+                running.remote_id = Some(id.to_string());
             }
-            WorkEvent::Began { .. } | WorkEvent::Ended => {}
             // The trace has yet to show the provisioner.
             _ if !matches!(running.step, Step::Provision { .. }) => return false,
             WorkEvent::Executing(line) => {
@@ -438,12 +435,13 @@ impl Terraform {
             WorkEvent::Connecting(host) => {
                 (command.host, command.heard) = (command.host.take().or(host.clone()), true)
             }
-            WorkEvent::Printed(text) => {
+            WorkEvent::Printed { text, .. } => {
                 (running.alive_at, command.heard) = (running.alive_at.max(Some(now)), true);
                 if !text.trim().is_empty() {
-                    command.last_output = Some(text.clone());
+                    command.last_output = Some(text.to_string());
                 }
             }
+            _ => {}
         }
         true
     }

@@ -1,0 +1,198 @@
+//! Reads a command's output line by line: plain, coloured or `-json`, with or without Terragrunt's
+//! prefix. Live runs and saved logs share it.
+
+mod diagnostic;
+mod job;
+mod milestone;
+pub mod terragrunt;
+mod work;
+
+use std::borrow::Cow;
+
+use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
+
+use super::json_line;
+use super::output_event::{Awaited, ErrorPlace, OutputEvent, WorkEvent};
+use crate::masking::patterns;
+use crate::record::Action;
+use diagnostic::Diagnostics;
+use terragrunt::{Speaker, TerragruntWords};
+
+/// More of a line than this tells nothing more.
+pub const MAX_OUTPUT_LINE: usize = 16 << 10;
+
+/// The most units whose lines are read apart. Beyond it, what is half read is forgotten.
+const MAX_OPEN_UNITS: usize = 4096;
+
+/// Reads one stream's lines, some of which only mean something after another.
+#[derive(Debug, Default)]
+pub struct OutputParser {
+    unmarked: TerraformWords,
+    /// The lines of units that run together are interleaved.
+    units: FxHashMap<String, TerraformWords>,
+    terragrunt: TerragruntWords,
+}
+
+impl OutputParser {
+    /// Passes on what a line without colours says, with the Terragrunt unit that it is marked with.
+    /// A line of `-json` output may say several things.
+    pub fn read(&mut self, line: &[u8], mut each: impl FnMut(Option<&str>, OutputEvent<'_>)) {
+        let line = line[..line.len().min(MAX_OUTPUT_LINE)].to_str_lossy();
+        let line = line.trim_ascii_end();
+        let marked = terragrunt::split(line);
+        let (unit, text) = marked.as_ref().map_or((None, line), |marked| (marked.unit, marked.text));
+        let own = match marked.map(|marked| marked.speaker) {
+            Some(Speaker::Terragrunt) => Some(self.terragrunt.message(unit, text)),
+            Some(Speaker::Terraform) => {
+                self.terragrunt.end_message();
+                None
+            }
+            None => self.terragrunt.further_line(text),
+        };
+        if let Some(event) = own {
+            return each(unit, event);
+        }
+        let words = self.words_of(unit);
+        if json_line::starts_entry(text.as_bytes()) {
+            words.json(text.as_bytes(), |event| each(unit, event));
+        } else {
+            each(unit, words.line(text));
+        }
+    }
+
+    fn words_of(&mut self, unit: Option<&str>) -> &mut TerraformWords {
+        let Some(unit) = unit else { return &mut self.unmarked };
+        if !self.units.contains_key(unit) {
+            if self.units.len() >= MAX_OPEN_UNITS {
+                self.units.clear();
+            }
+            self.units.insert(unit.to_owned(), TerraformWords::default());
+        }
+        self.units.get_mut(unit).unwrap_or(&mut self.unmarked)
+    }
+}
+
+/// Whether a line means something by itself, which shows where output starts behind a prefix.
+pub fn is_telling(line: &[u8]) -> bool {
+    let mut tells = false;
+    OutputParser::default().read(line, |_, event| tells |= event != OutputEvent::Other);
+    tells
+}
+
+/// The line before, where it gives the next one its meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Previous {
+    #[default]
+    Other,
+    InterruptReceived,
+    ToViewThisRun,
+}
+
+/// Reads what one Terraform prints.
+#[derive(Debug, Default)]
+struct TerraformWords {
+    diagnostics: Diagnostics,
+    previous: Previous,
+    /// The latest line that could be the question of a prompt.
+    question: String,
+}
+
+impl TerraformWords {
+    fn line<'a>(&mut self, text: &'a str) -> OutputEvent<'a> {
+        if let Some(event) = self.diagnostics.read(text) {
+            return event;
+        }
+        if text.starts_with([' ', '\t']) {
+            return self.indented(text);
+        }
+        // A terminal echoes Ctrl-C in front of whatever is printed next.
+        let (has_ctrl_c, text) = (text.starts_with("^C"), text.trim_start_matches("^C"));
+        let event = self.at_margin(text);
+        if event != OutputEvent::Other {
+            self.diagnostics.close();
+        }
+        if has_ctrl_c && event == OutputEvent::Other { OutputEvent::Stopping } else { event }
+    }
+
+    /// A plan's diff is indented and a provisioner's text is prefixed, so neither gets here.
+    fn at_margin<'a>(&mut self, text: &'a str) -> OutputEvent<'a> {
+        let previous = std::mem::take(&mut self.previous);
+        if let Some(event) = work::read(text) {
+            return event;
+        }
+        match previous {
+            Previous::InterruptReceived
+                if text.starts_with("Please wait for ") && text.ends_with(" or data loss may occur.") =>
+            {
+                return OutputEvent::Interrupted;
+            }
+            Previous::ToViewThisRun if text.starts_with("http") && text.contains("/runs/") => {
+                return OutputEvent::RemoteRun(patterns::url(text));
+            }
+            _ => {}
+        }
+        if text == "Interrupt received." {
+            self.previous = Previous::InterruptReceived;
+            return OutputEvent::Stopping;
+        }
+        if text.starts_with("To view this run in a browser") {
+            self.previous = Previous::ToViewThisRun;
+        } else if text.starts_with("Do you ") || (text.starts_with("var.") && !text.contains(' ')) {
+            text.clone_into(&mut self.question);
+        }
+        milestone::read(text).or_else(|| job::read(text)).unwrap_or(OutputEvent::Other)
+    }
+
+    fn indented<'a>(&mut self, text: &'a str) -> OutputEvent<'a> {
+        if let Some(heading) = text.strip_prefix("  # ") {
+            return work::planned(heading).unwrap_or(OutputEvent::Other);
+        }
+        let Some(answer) = text.strip_prefix("  Enter a value:") else { return OutputEvent::Other };
+        let question = std::mem::take(&mut self.question);
+        // Where the answer is not echoed, the next line follows on the same one.
+        match answer.trim_start() {
+            "" => OutputEvent::Awaits(Awaited::Prompt(question)),
+            answer => match self.line(answer) {
+                OutputEvent::Other => OutputEvent::MovedOn,
+                event => event,
+            },
+        }
+    }
+
+    /// Fields are found by their keys, so that a line that was cut still gives its message.
+    fn json(&mut self, line: &[u8], mut each: impl FnMut(OutputEvent<'_>)) {
+        let Some(message) = json_line::string_at(line, "\"@message\":") else { return };
+        if let Some(summary) = message.strip_prefix("Error: ") {
+            each(self.diagnostics.open_error(summary.lines().next().unwrap_or_default()));
+            if let Some(address) = json_line::string_at(line, "\"address\":") {
+                each(OutputEvent::ErrorAt(ErrorPlace::Address(address.into_owned())));
+            }
+            let detail = json_line::string_at(line, "\"detail\":").unwrap_or_default();
+            detail.lines().filter_map(|line| self.diagnostics.detail(line)).for_each(each);
+            return self.diagnostics.close();
+        }
+        if line.ends_with(b"\"type\":\"log\"}") {
+            return message.lines().for_each(|line| each(self.at_margin(line)));
+        }
+        each(match self.at_margin(message.lines().next().unwrap_or_default()) {
+            // Here the end of a refresh is shown too.
+            OutputEvent::About(address, WorkEvent::Refreshing { id }) => {
+                OutputEvent::About(address, WorkEvent::Began { action: Action::Read, id })
+            }
+            event => event,
+        });
+    }
+}
+
+/// A short value with nothing in it that a terminal would act on.
+fn plain(value: &str) -> Option<String> {
+    (!value.is_empty() && value.len() <= 200 && !value.contains(char::is_control)).then(|| value.to_owned())
+}
+
+pub fn without_colours(line: &[u8]) -> Cow<'_, [u8]> {
+    match memchr::memchr(0x1b, line) {
+        Some(_) => Cow::Owned(anstream::adapter::strip_bytes(line).into_vec()),
+        None => Cow::Borrowed(line),
+    }
+}

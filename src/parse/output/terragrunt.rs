@@ -1,0 +1,156 @@
+//! Terragrunt's prefix on each line, and its own words on its units.
+
+use bstr::ByteSlice;
+
+use crate::parse::output_event::{Awaited, OutputEvent, UnitEvent};
+
+/// The levels in Terragrunt's prefix.
+pub const LEVELS: [&str; 7] = ["STDOUT", "STDERR", "TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Speaker {
+    Terraform,
+    Terragrunt,
+}
+
+/// A line that has Terragrunt's prefix.
+#[derive(Debug, PartialEq, Eq)]
+pub struct MarkedLine<'a> {
+    pub unit: Option<&'a str>,
+    pub speaker: Speaker,
+    pub text: &'a str,
+}
+
+/// Whether the line starts with Terragrunt's time and level.
+#[inline]
+pub fn has_prefix(line: &[u8]) -> bool {
+    line.len() > 13
+        && (line[2], line[8], line[12]) == (b':', b'.', b' ')
+        && LEVELS.iter().any(|level| line[13..].starts_with(level.as_bytes()))
+}
+
+/// Takes apart `12:00:01.234 STDOUT [unit] terraform: text`, or the `[/unit] text` of versions before 0.67.
+#[inline]
+pub fn split(line: &str) -> Option<MarkedLine<'_>> {
+    if line.starts_with("[/") || line.starts_with("[./") {
+        let (unit, text) = bracketed(line)?;
+        return Some(MarkedLine { unit: Some(unit), speaker: Speaker::Terraform, text });
+    }
+    if !has_prefix(line.as_bytes()) {
+        return None;
+    }
+    let rest = line[13..].trim_start_matches(|letter: char| letter.is_ascii_uppercase()).trim_ascii_start();
+    let (unit, rest) = bracketed(rest).map_or((None, rest), |(unit, rest)| (Some(unit), rest));
+    let (first, after) = rest.split_at(rest.bytes().position(|byte| byte == b' ').unwrap_or(rest.len()));
+    // The program may have any name.
+    let is_output = line[13..].starts_with("STD") || first.contains("terraform") || first.contains("tofu");
+    Some(match first.ends_with(':') && is_output {
+        true => MarkedLine { unit, speaker: Speaker::Terraform, text: after.get(1..).unwrap_or_default() },
+        false => MarkedLine { unit, speaker: Speaker::Terragrunt, text: rest },
+    })
+}
+
+fn bracketed(text: &str) -> Option<(&str, &str)> {
+    let inside = text.strip_prefix('[')?;
+    let end = memchr::memchr(b']', inside.as_bytes())?;
+    let rest = &inside[end + 1..];
+    Some((without_dot(&inside[..end]), rest.strip_prefix(' ').unwrap_or(rest)))
+}
+
+fn without_dot(path: &str) -> &str {
+    path.strip_prefix("./").unwrap_or(path)
+}
+
+/// The unit in a Terragrunt prefix, behind whatever a CI system put before it.
+pub fn unit_in(prefix: &[u8]) -> Option<&str> {
+    let start = &prefix[..prefix.len().min(400)];
+    let follows_level =
+        |&at: &usize| LEVELS.iter().any(|level| start[..at].trim_ascii_end().ends_with(level.as_bytes()));
+    let at = memchr::memchr_iter(b'[', start).find(follows_level)?;
+    start[at + 1..].split_once_str("] ")?.0.to_str().ok().map(without_dot)
+}
+
+/// What the further lines of Terragrunt's latest message are.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum OpenMessage {
+    /// It has ended, so a line without a prefix is some other program's.
+    #[default]
+    None,
+    /// The list of units to run.
+    Queue,
+    /// A failed Terraform's output, once more.
+    Repeat,
+    Errors,
+}
+
+#[derive(Debug, Default)]
+pub struct TerragruntWords {
+    message: OpenMessage,
+}
+
+impl TerragruntWords {
+    /// The first line of one of Terragrunt's own messages.
+    pub fn message(&mut self, unit: Option<&str>, text: &str) -> OutputEvent<'static> {
+        let has = |words: &str| text.contains(words);
+        let lists_units =
+            has(" will be processed in ") || has("units will be run") || text.starts_with("- Unit ");
+        self.message = if lists_units {
+            OpenMessage::Queue
+        } else if text.starts_with("Failed to execute ") || has(" invocation failed in ") {
+            OpenMessage::Repeat
+        } else if has("error occurred") || has("errors occurred") {
+            OpenMessage::Errors
+        } else {
+            OpenMessage::None
+        };
+        if let Some(unit) = unit.filter(|_| text.starts_with("Dependency ") && has("return an error too")) {
+            return OutputEvent::Terragrunt(UnitEvent::DidNotRun(unit.to_owned()));
+        }
+        if has("signal received") {
+            return OutputEvent::Stopping;
+        }
+        queued(text).or_else(|| did_not_run(text)).or_else(|| question(text)).unwrap_or(OutputEvent::Other)
+    }
+
+    pub fn end_message(&mut self) {
+        self.message = OpenMessage::None;
+    }
+
+    /// A line without a prefix. Returns nothing if it is not Terragrunt's.
+    #[inline]
+    pub fn further_line(&mut self, text: &str) -> Option<OutputEvent<'static>> {
+        let event = match self.message {
+            OpenMessage::None => return question(text),
+            OpenMessage::Repeat if text.starts_with("exit status ") => None,
+            OpenMessage::Repeat => Some(OutputEvent::Other),
+            _ if text.is_empty() => Some(OutputEvent::Other),
+            OpenMessage::Queue if text == "." || text.starts_with("Group ") => Some(OutputEvent::Other),
+            OpenMessage::Queue => queued(text),
+            OpenMessage::Errors if text.starts_with([' ', '\t', '*']) => {
+                did_not_run(text.trim_start_matches([' ', '\t', '*'])).or(Some(OutputEvent::Other))
+            }
+            OpenMessage::Errors => None,
+        };
+        if event.is_none() {
+            self.end_message();
+        }
+        event.or_else(|| question(text))
+    }
+}
+
+/// `- Unit net` in 1.0, `- Module ./net` in 0.67, and a branch of a tree from 1.1 on.
+fn queued(text: &str) -> Option<OutputEvent<'static>> {
+    let branch = || text.trim_start_matches(['│', ' ']).strip_prefix(['├', '╰', '└'])?.strip_prefix("── ");
+    let unit = text.strip_prefix("- Unit ").or_else(|| text.strip_prefix("- Module ")).or_else(branch)?;
+    Some(OutputEvent::Terragrunt(UnitEvent::Queued(without_dot(unit).to_owned())))
+}
+
+fn did_not_run(text: &str) -> Option<OutputEvent<'static>> {
+    let (unit, _) = text.strip_prefix("Unit '")?.split_once("' did not run")?;
+    Some(OutputEvent::Terragrunt(UnitEvent::DidNotRun(without_dot(unit).to_owned())))
+}
+
+#[inline]
+fn question(text: &str) -> Option<OutputEvent<'static>> {
+    Some(OutputEvent::Awaits(Awaited::Prompt(text.strip_suffix(" (y/n)")?.to_owned())))
+}
