@@ -4,6 +4,8 @@ pub mod advice;
 pub mod at_interrupt;
 pub mod blockers;
 mod scripts;
+pub mod stacks;
+pub mod verdict;
 mod waiting;
 
 use std::time::Duration;

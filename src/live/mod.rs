@@ -116,6 +116,12 @@ impl LiveRun {
         self
     }
 
+    /// tfwatch's own environment, as far as it shapes the commands that advice repeats.
+    pub fn with_variables(mut self, variables: std::collections::BTreeMap<String, String>) -> Self {
+        self.launch.variables = variables;
+        self
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

@@ -1,4 +1,4 @@
-//! What a live run's record gets from the pipeline.
+//! What a live run's record gets from its traces and output.
 
 use jiff::Timestamp;
 
@@ -6,8 +6,10 @@ use super::LiveRun;
 use super::trace::LiveTrace;
 use crate::diagnosis::advice::commands::Commands;
 use crate::diagnosis::blockers::InFlight;
-use crate::diagnosis::{Calendar, Diagnosis};
+use crate::diagnosis::verdict::{self, Witness};
+use crate::diagnosis::{Calendar, Diagnosis, stacks};
 use crate::record::{Action, Outcome, Record, Span};
+use crate::state::terraform::Terraform;
 use crate::state::timeline;
 use crate::time::Moment;
 use crate::{diagnosis, watchdog};
@@ -28,7 +30,7 @@ impl LiveRun {
         }
     }
 
-    /// Fills in all that the pipeline knows, except the timeline. `wall` is the time at `now`.
+    /// Fills in all that is known, except the timeline. `wall` is the time at `now`.
     /// `record.notes` is only added to.
     pub fn diagnose(&self, record: &mut Record, now: Moment, wall: Timestamp) {
         let calendar = Calendar { first: Moment::default(), now, wall: Some(wall) };
@@ -48,7 +50,7 @@ impl LiveRun {
             diagnosis::add_facts(record, terraform);
         }
         for trace in &self.traces {
-            let in_flight = match &trace.at_interrupt {
+            let mut in_flight = match &trace.at_interrupt {
                 Some(at_interrupt) => at_interrupt.in_flight.clone(),
                 None if self.interrupt.is_none() && !has_ended && trace.is_held() => {
                     trace.terraform.in_flight(now)
@@ -57,6 +59,9 @@ impl LiveRun {
             };
             let commands = Commands::new(&self.launch, Some(&trace.terraform), here.as_deref())
                 .with_plan_from(&trace.terraform, self.terraforms());
+            for work in &mut in_flight {
+                work.blocker.stack = stacks::of(&work.blocker, &trace.terraform);
+            }
             diagnosis.write(record, in_flight, Some(&trace.terraform), &commands);
         }
         let outside = match &self.interrupt {
@@ -66,8 +71,50 @@ impl LiveRun {
         };
         diagnosis.write(record, outside, None, &Commands::new(&self.launch, None, here.as_deref()));
         record.diagnosed_at = calendar.at(at);
+        record.stalls = self.stalls(calendar);
+        self.write_verdict(record, false);
         let is_live = self.interrupt.is_none() && !has_ended;
         record.seconds_left = self.time_left.filter(|_| is_live).map(|left| left.as_secs());
+    }
+
+    /// Gives the record of a run that has ended its verdict, with `outcome` and `exit_code` already set.
+    pub fn conclude(&self, record: &mut Record) {
+        if record.outcome == Outcome::Failed && record.exit_code == Some(2) && self.has_only_planned_changes()
+        {
+            record.outcome = Outcome::Succeeded;
+        }
+        self.write_verdict(record, true);
+        match record.outcome {
+            Outcome::Succeeded => record.resume = None,
+            // Terraform may have run out of sight, as in a container.
+            Outcome::Failed if record.errors.is_empty() => {
+                let unseen = self.unseen_output();
+                record.errors =
+                    unseen.flat_map(|(unit, printed)| verdict::printed_errors(printed, unit)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    /// With `-detailed-exitcode`, exit code 2 says that the plan worked and has changes.
+    fn has_only_planned_changes(&self) -> bool {
+        let asks = |word: &String| word.trim_start_matches('-') == "detailed-exitcode";
+        let has_planned = |terraform: &Terraform| {
+            terraform.invocation.as_ref().is_some_and(|it| it.arguments.iter().any(asks))
+                && (terraform.has_concluded || terraform.printed.planned.is_some())
+        };
+        self.terraforms().any(has_planned) && !self.terraforms().any(|terraform| terraform.has_failed)
+    }
+
+    fn write_verdict(&self, record: &mut Record, is_over: bool) {
+        let witnesses: Vec<_> = (self.traces.iter())
+            .map(|trace| Witness { terraform: &trace.terraform, has_ended: is_over || !trace.is_held() })
+            .collect();
+        verdict::write(record, &witnesses, self.unit_queue(), &self.launch);
+        if !is_over {
+            // A script may be between two Terraforms.
+            (record.state, record.resume) = (None, None);
+        }
     }
 
     pub fn timeline(&self) -> Vec<Span> {

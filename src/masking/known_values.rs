@@ -272,17 +272,3 @@ fn printed_forms(value: &str, secrecy: Secrecy) -> Vec<String> {
     }
     forms
 }
-
-/// What [`Given`] and [`super::hide`] do together.
-pub struct Secrets;
-
-impl Secrets {
-    pub fn new(command: &[String], variables: impl Iterator<Item = (OsString, OsString)>) -> Self {
-        learn(Given::to(command, variables));
-        Self
-    }
-
-    pub fn hide(&self, record: &mut crate::record::Record) {
-        super::hide(record);
-    }
-}

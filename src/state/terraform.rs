@@ -55,6 +55,10 @@ pub struct Terraform {
     pub heartbeats: u64,
     /// Core logs at TRACE, so vertices can be followed.
     pub is_legible: bool,
+    /// The same, but it stays set once the Terraform has gone.
+    pub is_traced: bool,
+    /// The latest Terraform began the last steps of its operation.
+    pub has_concluded: bool,
     pub has_walked: bool,
     /// A change has begun since the trace was last idle.
     pub has_changed: bool,
@@ -137,6 +141,7 @@ impl Terraform {
         self.flush();
         let is_core = entry.source.is_empty();
         self.is_legible |= is_core && entry.is_trace_level();
+        self.is_traced |= self.is_legible;
         let for_calls = matches!(event, CoreEvent::Other | CoreEvent::Outside(_));
         if is_core && self.ends_pause(event) {
             self.turn_to(if self.outside.is_remote() { Stage::Remote } else { Stage::Core }, now);
@@ -212,6 +217,10 @@ impl Terraform {
             OutputEvent::AcquiringLock
                 if self.purpose() == Some(Purpose::Edit) && !self.outside.has_asked_for_lock() =>
             {
+                // What looked like a write was the request for the lock, made with the same method.
+                if self.outside.stage == Stage::Write && self.outside.is_seen_waiting {
+                    self.custody.note(Writing::NotNeeded);
+                }
                 self.outside(&OutsideEvent::Lock, now);
             }
             OutputEvent::ReleasingLock if !self.graph.has_open_work() => {
@@ -400,6 +409,7 @@ impl Terraform {
         let has_news = self.custody.writing != Writing::NotNeeded;
         let next = self.outside.follow(event, purpose, has_news);
         self.custody.is_local = self.outside.has_local_state();
+        self.has_concluded = self.outside.has_concluded();
         if let Some(stage) = next {
             self.turn_to(stage, now);
         }

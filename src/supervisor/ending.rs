@@ -73,7 +73,7 @@ impl Supervisor {
     fn complete_record(&mut self, reason: Option<Reason>, code: u8) -> bool {
         let is_service = self.recorder.record.service.is_some();
         self.recorder.directories.extend(self.traces.directories.iter().cloned());
-        self.recorder.find_errored_state(&mut self.guard);
+
         let keep_all = self.keep_logs || reason.is_some() || self.is_lost;
         self.recorder.record.logs = self.directory.logs(keep_all, keep_all || is_service);
 
@@ -94,6 +94,8 @@ impl Supervisor {
             // Terraform had gone by the time its interrupt was read.
             record.interrupts.push(Interrupt { pid: None, at: Timestamp::now(), reason: Reason::External });
         }
+        self.recorder.conclude(&mut self.guard);
+        let record = &self.recorder.record;
         let is_trivial = record.outcome == Outcome::Succeeded
             && record.errored_state.is_empty()
             && !keep_all

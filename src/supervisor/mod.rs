@@ -29,7 +29,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use crate::client::Terminal;
 use crate::identify::Scanner;
 use crate::launch::Launch;
-use crate::live::LiveRun;
+
 use crate::os;
 use crate::process::{Identity, ProcessTree};
 use crate::record::{Reason, Record};
@@ -163,7 +163,7 @@ impl Supervisor {
             alarm: Alarm::new(directory.0.clone(), events),
             scanner: Scanner::new(os::Lister::new(keeper_pid)),
             tree: ProcessTree::default(),
-            guard: Guard::new(LiveRun::new(launch.settings.clone(), &words, &launch.run.id)),
+            guard: Guard::new(recorder::live_run(launch, &words)),
             recorder: Recorder::new(launch, &words),
             ledger: Ledger::open(launch.run.ledger.try_clone()?)?,
             stopping: None,

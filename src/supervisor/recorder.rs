@@ -10,14 +10,15 @@ use std::time::{Duration, Instant, SystemTime};
 use jiff::Timestamp;
 
 use super::guard::Guard;
-use crate::integrations::hooks;
+use crate::failure::OrLog;
+use crate::integrations::alerts::Alerts;
+use crate::integrations::{hooks, origin};
 use crate::launch::Launch;
-use crate::masking::known_values::Secrets;
-use crate::masking::patterns;
+use crate::live::LiveRun;
 use crate::record::{ErroredState, FORMAT, Outcome, Record};
 use crate::store::{Store, files};
 use crate::time::Moment;
-use crate::{identify, report};
+use crate::{identify, masking, report};
 
 const SOONEST_REFRESH: Duration = Duration::from_secs(1);
 const LATEST_REFRESH: Duration = Duration::from_secs(10);
@@ -28,7 +29,7 @@ pub struct Recorder {
     pub directories: BTreeSet<PathBuf>,
     /// What has gone wrong here, for the user to be told.
     pub failures: Vec<String>,
-    secrets: Secrets,
+    alerts: Alerts,
     store: Store,
     report_file: Option<PathBuf>,
     report_stream: Option<File>,
@@ -38,12 +39,24 @@ pub struct Recorder {
     hooks: Vec<JoinHandle<Result<(), String>>>,
 }
 
+/// What follows the run for this record.
+pub fn live_run(launch: &Launch, words: &[String]) -> LiveRun {
+    let is_in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false");
+    LiveRun::new(launch.settings.clone(), words, &launch.run.id)
+        .in_ci(is_in_ci)
+        .with_variables(identify::invocation_variables(std::env::vars_os()))
+}
+
 impl Recorder {
     pub fn new(launch: &mut Launch, words: &[String]) -> Self {
+        let webhook =
+            launch.settings.alerts.webhook.iter().map(|url| ("TFWATCH_WEBHOOK".into(), url.expose().into()));
+        masking::learn(masking::Given::to(words, std::env::vars_os().chain(webhook)));
         let record = Record {
+            origin: Some(origin::of_run(&launch.args.command)),
             format: FORMAT,
             id: launch.run.id.clone(),
-            command: patterns::command(words),
+            command: masking::command(words),
             directory: std::env::current_dir().ok().map(|here| here.to_string_lossy().into()),
             started_at: Some(launch.started_at),
             service: launch.service.clone(),
@@ -54,7 +67,7 @@ impl Recorder {
             record,
             directories: [identify::working_directory(&launch.args.command)].into(),
             failures: Vec::new(),
-            secrets: Secrets::new(words, std::env::vars_os()),
+            alerts: Alerts::new(launch.settings.alerts.clone()),
             store: launch.run.store.clone(),
             report_file: launch.args.report.clone(),
             report_stream: launch.report_stream.take(),
@@ -68,14 +81,34 @@ impl Recorder {
     pub fn diagnose(&mut self, guard: &mut Guard, now: Moment) {
         let is_current =
             guard.trusting(|watch| watch.diagnose(&mut self.record, now, Timestamp::now())).is_some();
-        self.secrets.hide(&mut self.record);
+        masking::hide(&mut self.record);
         // What was in flight at an interrupt stays true; what was in flight a while ago does not.
         if !is_current && self.record.interrupts.is_empty() {
             self.record.blockers.clear();
         }
+        if !is_current {
+            self.record.seconds_left = None;
+        }
+    }
+
+    /// Adds the closing verdict to the record of a run that has ended, and alerts about it.
+    pub fn conclude(&mut self, guard: &mut Guard) {
+        guard.trusting(|watch| watch.conclude(&mut self.record));
+        self.find_errored_state(guard);
+        masking::hide(&mut self.record);
+        self.alerts.ended(&self.record);
+    }
+
+    /// Sends the alert for stuck work, the first time that there is some.
+    pub fn alert_stuck(&mut self, guard: &mut Guard, now: Moment) {
+        if self.alerts.wants_stuck() {
+            self.diagnose(guard, now);
+            self.alerts.stuck(&self.record);
+        }
     }
 
     pub fn note(&mut self, note: &str) {
+        let note = &masking::sentence(note);
         if !self.record.notes.iter().any(|known| known == note) {
             self.record.notes.push(note.to_owned());
         }
@@ -87,13 +120,13 @@ impl Recorder {
 
     /// Saves what is in flight if that has changed, and returns its headline if so. A large graph
     /// is looked at less often, so that this stays a thousandth of a core.
-    pub fn refresh(&mut self, guard: &mut Guard, time_left: Option<Duration>, now: Moment) -> Option<String> {
+    pub fn refresh(&mut self, guard: &mut Guard, now: Moment) -> Option<String> {
         if now < self.next_refresh {
             return None;
         }
         let start = Instant::now();
         self.diagnose(guard, now);
-        self.record.seconds_left = time_left.map(|left| left.as_secs());
+
         let is_current = self.saved.as_ref().is_some_and(|(at, saved)| {
             let foreseen = saved.seconds_left.map(|left| left.saturating_sub(now.since(*at).as_secs()));
             let is_on_time = foreseen
@@ -102,7 +135,11 @@ impl Recorder {
             let in_flight = |record: &Record| {
                 record.blockers.iter().map(|it| (it.vertex.clone(), it.cause, it.busy)).collect::<Vec<_>>()
             };
-            now.since(*at) < LATEST_REFRESH && is_on_time && in_flight(saved) == in_flight(&self.record)
+            now.since(*at) < LATEST_REFRESH
+                && is_on_time
+                && in_flight(saved) == in_flight(&self.record)
+                && saved.changes == self.record.changes
+                && saved.stalls == self.record.stalls
         });
         self.next_refresh = Moment(now.0 + (start.elapsed() * 1000).clamp(SOONEST_REFRESH, LATEST_REFRESH));
         if is_current {
@@ -121,7 +158,9 @@ impl Recorder {
     /// Comes last, so that on `/dev/stdout` it follows the command's output.
     pub fn stream_report(&mut self) {
         if let Some(mut stream) = self.report_stream.take() {
-            let _ = stream.write_all(report::render(&self.record, report::Format::Json).as_bytes());
+            stream
+                .write_all(report::render(&self.record, report::Format::Json).as_bytes())
+                .or_log("write the record to its stream");
         }
     }
 
@@ -148,22 +187,24 @@ impl Recorder {
         self.store.forget(&self.record.id);
     }
 
-    pub fn find_errored_state(&mut self, guard: &mut Guard) {
+    fn find_errored_state(&mut self, guard: &mut Guard) {
         // File times are coarser than the clock.
-        let started = self
-            .record
-            .started_at
+        let started = (self.record.started_at)
             .and_then(|at| SystemTime::try_from(at).ok()?.checked_sub(Duration::from_millis(20)));
-        for directory in &self.directories {
+        for directory in self.directories.clone() {
             let file = directory.join("errored.tfstate");
-            let is_known = self.record.errored_state.iter().any(|known| *known.file == file);
-            if !is_known
-                && fs::metadata(&file).and_then(|found| found.modified()).is_ok_and(|at| Some(at) >= started)
-                && is_whole_state(&file)
-            {
+            let is_new =
+                fs::metadata(&file).and_then(|found| found.modified()).is_ok_and(|at| Some(at) >= started);
+            if !is_new || self.record.errored_state.iter().any(|known| *known.file == file) {
+                continue;
+            }
+            self.record.state.get_or_insert_default().saved = Some(false);
+            if is_whole_state(&file) {
                 let command = guard.with(|watch| watch.state_push_command(&directory.to_string_lossy()));
                 let command = command.unwrap_or_else(|| "terraform state push errored.tfstate".into());
                 self.record.errored_state.push(ErroredState { file: file.to_string_lossy().into(), command });
+            } else {
+                self.note(&format!("{} is empty or cut short: do not push it.", file.display()));
             }
         }
     }
@@ -180,7 +221,7 @@ impl Recorder {
     pub fn reap_hooks(&mut self) -> bool {
         let ended = self.hooks.extract_if(.., |hook| hook.is_finished());
         self.failures.extend(ended.filter_map(|hook| hook.join().ok()?.err()));
-        self.hooks.is_empty()
+        self.alerts.reap(&mut self.failures) && self.hooks.is_empty()
     }
 }
 

@@ -112,7 +112,12 @@ impl Traces {
         self.directories.extend(note.directory.iter().map(PathBuf::from));
         let origin =
             Origin { directory: note.directory, unit: note.unit, argv: note.argv, variables: note.variables };
-        let id = guard.with(|watch| watch.add_trace(origin));
+        let id = guard.with(|watch| {
+            let local = watch.settings().for_terraform(origin.directory.as_deref(), origin.unit.as_deref());
+            let id = watch.add_trace(origin);
+            watch.use_settings(id, local.settings, local.notices);
+            id
+        });
         let file_id = (metadata.dev(), metadata.ino());
         self.tails.push(TraceFile {
             id,

@@ -86,12 +86,15 @@ impl Supervisor {
             None
         };
         self.pace.time_left = [verdict.time_left, until_timeout].into_iter().flatten().min();
-        if let Some(headline) = self.recorder.refresh(&mut self.guard, self.pace.time_left, now)
+        if let Some(headline) = self.recorder.refresh(&mut self.guard, now)
             && self.recorder.record.service.is_some()
         {
             self.links.send(OWNER, Reply::Status(headline));
         }
 
+        if verdict.tells_of_stuck_work || verdict.stalled.is_some() {
+            self.recorder.alert_stuck(&mut self.guard, now);
+        }
         if !verdict.notices.is_empty() {
             verdict
                 .notices

@@ -2,7 +2,9 @@
 //! A port to another system replaces this module.
 
 mod descriptors;
+pub mod disk;
 mod identity;
+pub mod inherited;
 mod scanner;
 mod traffic;
 

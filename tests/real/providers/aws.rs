@@ -73,7 +73,7 @@ fn each_failing_create_gets_its_own_cause() {
     }
     let attempts = stall.blocker(throttled)["api"]["attempts"].as_u64().unwrap() as usize;
     assert!((2..=cloud.count(Fault::Throttled)).contains(&attempts), "{attempts}");
-    stall.assert_next_step(throttled, "aws health describe-events");
+    stall.assert_next_step(throttled, "-parallelism=1");
     assert!(project.read("terraform.tfstate").contains("sg-fine"));
 }
 

@@ -1,3 +1,4 @@
 //! What tfwatch says became of state, the lock and each change.
 
 mod backends;
+mod verdicts;
