@@ -189,6 +189,7 @@ impl Terraform {
     pub fn settle(&mut self, now: Moment) {
         let parallelism = self.invocation.as_ref().map(Invocation::parallelism);
         self.graph.settle(parallelism, &mut self.calls, now);
+        self.calls.pass_time(now);
         // In an apply, a resource's vertex that has logged nothing is changing it all the same.
         for running in self.graph.running.values_mut() {
             if running.phase == Phase::Apply

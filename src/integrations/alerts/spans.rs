@@ -14,7 +14,7 @@ use crate::text::{name_of, typed};
 /// A unit and a vertex. Work outside the graph has no vertex.
 type WorkName<'a> = (Option<&'a str>, Option<&'a str>);
 
-struct Draft {
+struct SpanDraft {
     name: String,
     start: SystemTime,
     end: SystemTime,
@@ -58,7 +58,7 @@ pub fn record_run(tracer: &impl Tracer, parent: &Context, record: &Record) {
         ];
         let name = below.filter(|it| !it.is_empty()).unwrap_or(unit).to_owned();
         let error = is_bad.then(|| name_of(outcome));
-        (unit.to_owned(), Draft { name, start, end, attributes, error }.emit(tracer, &run))
+        (unit.to_owned(), SpanDraft { name, start, end, attributes, error }.emit(tracer, &run))
     };
     let units: BTreeMap<_, _> = units.into_iter().map(emit_unit).collect();
 
@@ -82,7 +82,7 @@ pub fn record_run(tracer: &impl Tracer, parent: &Context, record: &Record) {
         ];
         let (start, end) = times(span);
         let parent = span.unit.as_ref().and_then(|unit| units.get(unit)).unwrap_or(&run);
-        Draft { name: span.vertex.clone(), start, end, attributes, error }.emit(tracer, parent);
+        SpanDraft { name: span.vertex.clone(), start, end, attributes, error }.emit(tracer, parent);
     }
 }
 
@@ -93,7 +93,7 @@ fn causes(record: &Record) -> BTreeMap<WorkName<'_>, Cause> {
     stalls.chain(stuck.map(|it| ((it.unit.as_deref(), it.vertex.as_deref()), it.cause))).collect()
 }
 
-fn run_draft(record: &Record, start: SystemTime, end: SystemTime) -> Draft {
+fn run_draft(record: &Record, start: SystemTime, end: SystemTime) -> SpanDraft {
     let origin = record.origin.clone().unwrap_or_default();
     let state = record.state.unwrap_or_default();
     let cause = record.stalls.last().map(|it| it.cause).or(record.blockers.first().map(|it| it.cause));
@@ -117,10 +117,10 @@ fn run_draft(record: &Record, start: SystemTime, end: SystemTime) -> Draft {
     ];
     let name = program.into_iter().chain(subcommand).collect::<Vec<_>>().join(" ");
     let error = (record.outcome != Outcome::Succeeded).then(|| name_of(record.outcome));
-    Draft { name, start, end, attributes, error }
+    SpanDraft { name, start, end, attributes, error }
 }
 
-impl Draft {
+impl SpanDraft {
     /// Returns the context for its children.
     fn emit(self, tracer: &impl Tracer, parent: &Context) -> Context {
         let attributes =
