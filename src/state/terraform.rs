@@ -146,7 +146,8 @@ impl Terraform {
         if is_core && self.ends_pause(event) {
             self.turn_to(if self.outside.is_remote() { Stage::Remote } else { Stage::Core }, now);
         }
-        if is_core
+        if self.outside.is_seen_waiting
+            && is_core
             && matches!(event, CoreEvent::Chatter | CoreEvent::Other)
             && !entry.text.contains_str("://")
         {

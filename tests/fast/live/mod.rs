@@ -2,6 +2,7 @@
 
 mod diagnoses;
 mod kill_risk;
+mod next_releases;
 mod properties;
 pub mod scene;
 mod stalls;
