@@ -25,6 +25,10 @@ install_terraform() {
   install_set terraform terraform=1.15.5
 }
 
+install_terragrunt() {
+  install_set terragrunt terragrunt=1.0.6
+}
+
 install_providers() {
   install_set providers terraform-provider-{aws=6.46.0,google=7.33.0,azurerm=4.74.0,kubernetes=3.1.0} \
     terraform-provider-{random=3.9.0,time=0.14.0,external=2.4.0,http=3.6.0,github=5.45.0}
@@ -36,7 +40,7 @@ install_all() {
   install_set terraform-1.5 terraform=1.5.7
   install_set terraform-0.13 terraform=0.13.7
   install_set tofu opentofu=1.11.5
-  install_set terragrunt terragrunt=1.0.6
+  install_terragrunt
   install_set terragrunt-0.67 terragrunt=0.67.16
   install_set waiting-providers terraform-provider-helm=3.1.2 terraform-provider-postgresql=1.26.0
   install_set postgresql postgresql=18.6

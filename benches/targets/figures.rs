@@ -36,3 +36,8 @@ pub fn memory(costs: &[Cost], target: &str) {
 pub fn disk(name: &str, costs: &[Cost], target: &str) {
     figure(name, "MB", costs.iter().map(|cost| cost.disk as f64 / 1e6), target);
 }
+
+pub fn cpu_share(costs: &[Cost]) {
+    let share = |cost: &Cost| 100.0 * cost.own_cpu / (cost.all_cpu - cost.own_cpu);
+    figure("its CPU / Terraform's", "%", costs.iter().map(share), "under 1");
+}

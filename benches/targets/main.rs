@@ -1,5 +1,7 @@
 //! Measures an installed tfwatch beside its baselines, in alternating turns. `scripts/bench` runs it.
 
+mod bodies;
+mod crowds;
 mod figures;
 mod measure;
 mod rows;
@@ -21,7 +23,7 @@ enum Row {
     ApplyRandom,
     /// Apply of new AWS resources, against a fake on loopback
     ApplyAws,
-    /// `terraform version`
+    /// `terraform version`, with the prefix and through the alias
     Version,
     /// A hang with many waiting vertices: CPU, and how late the interrupt is
     Hang,
@@ -31,12 +33,22 @@ enum Row {
     Terminal,
     /// `explain` beside a search with rg: time and memory
     Explain,
-    /// `status` with many records
+    /// `status` and `history` with many records
     Status,
     /// The HTML report of a large run
     Html,
     /// Disk and memory while a live trace keeps growing
     Endless,
+    /// Apply of one large object with the Google and AWS providers: time, and the provider's memory
+    Upload,
+    /// Plan with a large state
+    LargeState,
+    /// Idle CPU after a script has run Terraform many times
+    Idle,
+    /// Idle CPU on a machine with many processes and connections
+    Crowd,
+    /// Plan of many Terragrunt units
+    Units,
 }
 
 #[derive(Parser)]
@@ -68,6 +80,21 @@ struct Options {
     /// Resources in the HTML report, and in one of every fifty records
     #[arg(long, value_delimiter = ',', default_value = "10000")]
     report_resources: Vec<usize>,
+    /// Megabytes to upload
+    #[arg(long, default_value_t = 50)]
+    upload_mb: u64,
+    /// Megabytes of state
+    #[arg(long, default_value_t = 100)]
+    state_mb: u64,
+    /// Terraforms that the script runs before it idles
+    #[arg(long, default_value_t = 600)]
+    terraforms: usize,
+    /// Other processes, and connections, on the machine
+    #[arg(long, default_value_t = 3000)]
+    crowd: usize,
+    /// Terragrunt units
+    #[arg(long, default_value_t = 100)]
+    units: usize,
     #[arg(long, hide = true)]
     tfwatch: PathBuf,
     #[arg(long, hide = true)]
@@ -95,6 +122,11 @@ fn main() {
             Row::PlanAws => resources.for_each(|count| rows::plan_aws(&shop, *count)),
             Row::ApplyRandom => resources.for_each(|count| rows::apply_random(&shop, *count)),
             Row::ApplyAws => resources.for_each(|count| rows::apply_aws(&shop, *count)),
+            Row::Upload => bodies::upload(&shop, options.upload_mb),
+            Row::LargeState => bodies::large_state(&shop, options.state_mb),
+            Row::Idle => crowds::idle_after(&shop, options.terraforms),
+            Row::Crowd => crowds::crowd(&shop, options.crowd),
+            Row::Units => crowds::units(&shop, options.units),
             Row::Version => rows::version(&shop),
             Row::Hang => rows::hang(&shop, options.waiting, options.hang_seconds),
             Row::Pipe => rows::pipe(&shop, options.output_mb),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -26,15 +27,31 @@ pub struct Cost {
     pub own_cpu: f64,
     /// `own_cpu` as it grew.
     pub own_cpu_by_time: Vec<(Timestamp, f64)>,
-    /// The sum of the peak resident sizes of tfwatch's processes, in bytes.
+    /// The most bytes that tfwatch's processes had resident together, with shared pages counted once.
     pub own_memory: u64,
+    /// The highest peak resident size of any provider.
+    pub provider_memory: u64,
     /// The most bytes allocated under the logs' directory.
     pub disk: u64,
 }
 
-/// The CPU seconds and peak memory of each of tfwatch's processes, as last seen.
+impl Cost {
+    /// tfwatch's CPU in this time, in percent of one core.
+    pub fn load_in(&self, time: Range<Timestamp>) -> f64 {
+        let samples: Vec<_> = self.own_cpu_by_time.iter().filter(|(at, _)| time.contains(at)).collect();
+        let (first, last) = (samples[0], samples[samples.len() - 1]);
+        100.0 * (last.1 - first.1) / last.0.duration_since(first.0).as_secs_f64()
+    }
+}
+
 #[derive(Default)]
-struct Own(BTreeMap<i32, (f64, u64)>);
+struct Own {
+    /// The CPU seconds of each of tfwatch's processes, as last seen.
+    cpu: BTreeMap<i32, f64>,
+    /// Their memory in this round of sampling.
+    memory: u64,
+    provider_memory: u64,
+}
 
 pub fn measure(command: &mut Command, expected_code: i32, logs: &Path) -> Cost {
     let errors = tempfile::NamedTempFile::new().unwrap();
@@ -50,6 +67,7 @@ pub fn measure(command: &mut Command, expected_code: i32, logs: &Path) -> Cost {
         scope.spawn(move || {
             while ended.recv_timeout(SAMPLE_EVERY) == Err(RecvTimeoutError::Timeout) {
                 children(std::process::id() as i32).into_iter().for_each(|pid| own.sample(pid));
+                cost.own_memory = cost.own_memory.max(std::mem::take(&mut own.memory));
                 cost.own_cpu_by_time.push((Timestamp::now(), own.cpu()));
                 cost.disk = cost.disk.max(allocated(logs));
             }
@@ -70,7 +88,7 @@ pub fn measure(command: &mut Command, expected_code: i32, logs: &Path) -> Cost {
     Cost {
         all_cpu: children_cpu() - cpu_before,
         own_cpu: own.cpu(),
-        own_memory: own.0.values().map(|(_, memory)| memory).sum(),
+        provider_memory: own.provider_memory,
         disk: cost.disk.max(allocated(logs)),
         ..cost
     }
@@ -78,22 +96,31 @@ pub fn measure(command: &mut Command, expected_code: i32, logs: &Path) -> Cost {
 
 impl Own {
     fn sample(&mut self, pid: i32) {
-        let Ok(status) = fs::read_to_string(format!("/proc/{pid}/status")) else { return };
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-        if !field("Name:").is_some_and(|name| name.starts_with("tfw")) {
-            // It may have been seen between its fork and its exec.
-            self.0.remove(&pid);
+        let read = |name: &str| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
+        let bytes = |file: &str, field: &str| {
+            let value = read(file)
+                .lines()
+                .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
+            value.unwrap_or(0_u64) * 1024
+        };
+        let name = read("comm");
+        if name.starts_with("tfw") {
+            if let Ok(time) = clock_getcpuclockid(Pid::from_raw(pid)).and_then(clock_gettime) {
+                self.cpu.insert(pid, Duration::from(time).as_secs_f64());
+            }
+            self.memory += bytes("smaps_rollup", "Pss:");
+        } else if name.starts_with("terraform-prov") {
+            self.provider_memory = self.provider_memory.max(bytes("status", "VmHWM:"));
             return;
+        } else if !name.is_empty() {
+            // It may have been seen between its fork and its exec.
+            self.cpu.remove(&pid);
         }
-        let (cpu, memory) = self.0.entry(pid).or_default();
-        let clock = clock_getcpuclockid(Pid::from_raw(pid)).and_then(clock_gettime);
-        *cpu = clock.map_or(*cpu, |time| Duration::from(time).as_secs_f64());
-        *memory = field("VmHWM:").map_or(*memory, |kibibytes| kibibytes.parse::<u64>().unwrap() * 1024);
         children(pid).into_iter().for_each(|child| self.sample(child));
     }
 
     fn cpu(&self) -> f64 {
-        self.0.values().map(|(cpu, _)| cpu).sum()
+        self.cpu.values().sum()
     }
 }
 

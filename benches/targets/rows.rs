@@ -3,14 +3,13 @@
 use std::fs;
 
 use jiff::ToSpan;
-use serde_json::Value;
 use tfwatch::record::Record;
 use tfwatch::store::Store;
 use tfwatch::store::files::write_to;
 
-use crate::figures::{beside, disk, figure, memory, time};
-use crate::measure::Cost;
-use crate::workshop::{APPLY, INGRESS_RULE, LOG_STREAM, TRACED, Workshop, aws, random_ids};
+use crate::bodies::copy_instance;
+use crate::figures::{beside, cpu_share, disk, figure, memory, time};
+use crate::workshop::{APPLY, INGRESS_RULE, LOG_STREAM, TRACED, Workshop, aws, provisioned, random_ids};
 
 /// The floor: neither Terraform nor a provider's SDK logs anything.
 const SILENCED: &str = "env TF_LOG_SDK=off TF_LOG_SDK_FRAMEWORK=off TF_LOG_SDK_HELPER_SCHEMA=off \
@@ -22,19 +21,10 @@ const SIGNS: &str = "RequestLimitExceeded|Throttl|RequestTimeout|retrying reques
 
 pub fn plan_random(shop: &Workshop, count: usize) {
     println!("plan-random: {count} random_id resources in state");
-    // One instance is applied and copied, since an apply's time grows with the square of its size.
+
     shop.project(&random_ids(1));
     shop.run(APPLY, 0);
-    let mut state: Value =
-        serde_json::from_slice(&fs::read(shop.path("terraform.tfstate")).unwrap()).unwrap();
-    let instances = &mut state["resources"][0]["instances"];
-    let copy = |index: usize| {
-        let mut instance = instances[0].clone();
-        instance["index_key"] = index.into();
-        instance
-    };
-    *instances = (0..count).map(copy).collect();
-    fs::write(shop.path("terraform.tfstate"), state.to_string()).unwrap();
+    copy_instance(shop, count);
     fs::write(shop.path("main.tf"), random_ids(count)).unwrap();
     terraform(shop, "terraform plan", "at most 0.7, aim 0.5", || ());
 }
@@ -64,7 +54,7 @@ pub fn apply_aws(shop: &Workshop, count: usize) {
 fn apply(shop: &Workshop, config: &str) {
     shop.project(config);
     shop.run("terraform validate", 0);
-    terraform(shop, APPLY, "", || drop(fs::remove_file(shop.path("terraform.tfstate"))));
+    terraform(shop, APPLY, "", || shop.forget_state());
 }
 
 fn terraform(shop: &Workshop, command: &str, target: &str, reset: impl Fn()) {
@@ -75,12 +65,11 @@ fn terraform(shop: &Workshop, command: &str, target: &str, reset: impl Fn()) {
     beside("bare", &watched, &bare, target);
     beside("TF_LOG=TRACE", &watched, &traced, "aim 0.5");
     beside("no logs at all", &watched, &silenced, "");
-    disk("tfwatch's disk", &watched, "");
+    disk("tfwatch's disk", &watched, "20");
     let shares =
         watched.iter().zip(&traced).map(|(watched, traced)| watched.disk as f64 / traced.disk as f64);
     figure("its disk / TF_LOG=TRACE's", "x", shares, "aim 0.25");
-    let share = |cost: &Cost| 100.0 * cost.own_cpu / (cost.all_cpu - cost.own_cpu);
-    figure("its CPU / Terraform's", "%", watched.iter().map(share), "under 1");
+    cpu_share(&watched);
     memory(&watched, "32");
 }
 
@@ -91,12 +80,11 @@ pub fn version(shop: &Workshop) {
         shop.turns(shop.pairs * 10, ["tfwatch -- terraform version", "terraform version"], || ());
     time("tfwatch", &watched, "");
     beside("bare", &watched, &bare, "at most 1.2");
-}
-
-fn provisioned(command: &str) -> String {
-    format!(
-        "resource \"terraform_data\" \"first\" {{\nprovisioner \"local-exec\" {{\ncommand = {command:?}\n}}\n}}\n"
-    )
+    std::os::unix::fs::symlink(shop.path("../bin/tfwatch"), shop.path("terraform")).unwrap();
+    let path = format!("env PATH={}:{}", shop.path("").display(), shop.path("../bin").display());
+    let lines = [format!("{path} terraform version"), "env terraform version".to_owned()];
+    let [aliased, bare] = shop.turns(shop.pairs * 10, lines.each_ref().map(String::as_str), || ());
+    beside("bare, through the alias", &aliased, &bare, "at most 1.2");
 }
 
 pub fn hang(shop: &Workshop, waiting: usize, seconds: u64) {
@@ -108,16 +96,13 @@ pub fn hang(shop: &Workshop, waiting: usize, seconds: u64) {
     ));
     let (mut costs, mut loads, mut delays) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..shop.pairs {
-        let _ = fs::remove_file(shop.path("terraform.tfstate"));
+        shop.forget_state();
         let cost = shop.run(&format!("tfwatch --stall {seconds}s --report run.json -- {APPLY}"), 124);
         let record = shop.read_record("run.json");
         assert_eq!(record.blockers[0].vertex.as_deref(), Some("terraform_data.first"));
         let (since, interrupt) = (record.blockers[0].since.unwrap(), record.interrupts[0].at);
         delays.push((interrupt.duration_since(since).as_secs_f64() - seconds as f64) * 1000.0);
-        let quiet = since + 1.seconds()..interrupt - 1.seconds();
-        let samples: Vec<_> = cost.own_cpu_by_time.iter().filter(|(at, _)| quiet.contains(at)).collect();
-        let (first, last) = (samples[0], samples[samples.len() - 1]);
-        loads.push(100.0 * (last.1 - first.1) / last.0.duration_since(first.0).as_secs_f64());
+        loads.push(cost.load_in(since + 1.seconds()..interrupt - 1.seconds()));
         costs.push(cost);
     }
     figure("tfwatch's CPU, of one core", "%", loads, "under 0.5");
@@ -161,21 +146,31 @@ pub fn explain(shop: &Workshop, megabytes: u64) {
         format!("2027-01-02T00:00:00.000Z [TRACE] dag/walk: {wait}\n")
     };
     let heartbeats: String = (0..5000).map(heartbeat).collect();
-    for (shape, trace) in [("plans", shop.trace()), ("heartbeats", heartbeats.as_bytes())] {
+    let in_job = |line: &[u8]| [b"2027-01-02T00:00:00.0000000Z ", line].concat();
+    let job: Vec<u8> =
+        shop.recorded().console.split_inclusive(|byte| *byte == b'\n').flat_map(in_job).collect();
+    let recorded = shop.recorded();
+    for (shape, trace, target) in [
+        ("plans", &recorded.trace[..], "aim 1"),
+        ("heartbeats", heartbeats.as_bytes(), "at most 3, aim 1"),
+        ("plans as JSON", &recorded.json_trace, "at most 4"),
+        ("console output", &recorded.console, "at most 3"),
+        ("a CI job's log", &job, "at most 3"),
+    ] {
         println!("explain: {megabytes} MB of {shape}");
         shop.clear();
         shop.repeat("trace.log", trace, megabytes);
-        explain_beside_search(shop);
+        explain_beside_search(shop, target);
     }
 }
 
-fn explain_beside_search(shop: &Workshop) {
+fn explain_beside_search(shop: &Workshop, target: &str) {
     // With its output discarded rg stops at the first match, and with no match it exits 1.
     let search = format!("sh -c 'rg -n \"{SIGNS}\" trace.log >found; test $? -le 1'");
     let lines = ["tfwatch explain trace.log", &search, "dd if=trace.log of=/dev/null bs=512k"];
     let [explained, searched, read] = shop.turns(shop.pairs, lines, || ());
     time("tfwatch", &explained, "");
-    beside("rg", &explained, &searched, "at most 3, aim 1");
+    beside("rg", &explained, &searched, target);
     time("reading it with dd", &read, "");
     memory(&explained, "64");
 }
@@ -189,10 +184,13 @@ pub fn status(shop: &Workshop, records: usize, large: usize) {
         let record = if index % 50 == 0 { &large } else { &small };
         store.save(&Record { id: format!("{index:08}"), ..record.clone() }).unwrap();
     }
-    let text = format!("env XDG_STATE_HOME={:?} tfwatch status", shop.path(""));
+    let prefix = format!("env XDG_STATE_HOME={:?} tfwatch", shop.path(""));
+    let text = format!("{prefix} status");
     let [text, json] = shop.turns(shop.pairs * 10, [&text, &format!("{text} --json")], || ());
     time("status", &text, "50 ms");
     time("status --json", &json, "50 ms");
+    let [history] = shop.turns(shop.pairs, [&format!("{prefix} history")], || ());
+    time("history", &history, "200 ms");
 }
 
 pub fn html(shop: &Workshop, resources: usize) {
@@ -205,15 +203,20 @@ pub fn html(shop: &Workshop, resources: usize) {
 pub fn endless(shop: &Workshop, megabytes: u64) {
     println!("endless: a live trace that grows by {megabytes} MB, at up to 50 MB a second");
     let is_providers = |line: &&[u8]| memchr::memmem::find(line, b"] provider.").is_some();
-    let lines: Vec<_> =
-        shop.trace().split_inclusive(|byte| *byte == b'\n').filter(is_providers).take(1000).collect();
+    let lines: Vec<_> = shop
+        .recorded()
+        .trace
+        .split_inclusive(|byte| *byte == b'\n')
+        .filter(is_providers)
+        .take(1000)
+        .collect();
     let rounds = megabytes.div_ceil(5);
     shop.project(&provisioned(&format!(
         "for _ in $(seq {rounds}); do cat more >>\"$TF_LOG_PATH\"; sleep 0.1; done"
     )));
     shop.repeat("more", &lines.concat(), 5);
-    let reset = || drop(fs::remove_file(shop.path("terraform.tfstate")));
+    let reset = || shop.forget_state();
     let [costs] = shop.turns(shop.pairs, [&format!("tfwatch -- {APPLY}")], reset);
-    disk("tfwatch's peak disk", &costs, "256");
+    disk("tfwatch's peak disk", &costs, "20");
     memory(&costs, "32");
 }

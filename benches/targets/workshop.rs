@@ -2,13 +2,14 @@
 
 use std::cell::OnceCell;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Cursor, Write};
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tfwatch::record::{Record, Span};
+use tiny_http::{Request, Response};
 
 use crate::Options;
 use crate::measure::{Cost, measure};
@@ -20,8 +21,15 @@ pub const TRACED: &str = "env TF_LOG=TRACE TF_LOG_PATH=../logs/trace.log";
 pub struct Workshop {
     root: PathBuf,
     pub pairs: usize,
-    /// The trace and the record of real runs.
-    recording: OnceCell<(Vec<u8>, Record)>,
+    recording: OnceCell<Recording>,
+}
+
+/// What real runs of 100 resources left.
+pub struct Recording {
+    pub trace: Vec<u8>,
+    pub json_trace: Vec<u8>,
+    pub console: Vec<u8>,
+    record: Record,
 }
 
 impl Workshop {
@@ -32,7 +40,10 @@ impl Workshop {
             fs::create_dir(shop.root.join(name)).unwrap();
         }
         symlink(&options.tfwatch, shop.root.join("bin/tfwatch")).unwrap();
-        symlink(options.tools.join("terraform/bin/terraform"), shop.root.join("bin/terraform")).unwrap();
+        for tool in ["terraform", "terragrunt"] {
+            symlink(options.tools.join(tool).join("bin").join(tool), shop.root.join("bin").join(tool))
+                .unwrap();
+        }
         let mirror = options.tools.join("providers/plugins");
         let installation =
             format!("provider_installation {{\nfilesystem_mirror {{\npath = {mirror:?}\n}}\n}}\n");
@@ -96,23 +107,26 @@ impl Workshop {
     }
 
     /// Using it for the first time empties the working directory.
-    fn recording(&self) -> &(Vec<u8>, Record) {
+    pub fn recorded(&self) -> &Recording {
         self.recording.get_or_init(|| {
             self.project(&random_ids(100));
-            self.run(&format!("tfwatch --report run.json -- {APPLY}"), 0);
-            self.run(&format!("{TRACED} terraform plan"), 0);
-            (fs::read(self.path("../logs/trace.log")).unwrap(), self.read_record("run.json"))
+            self.run(&format!("sh -c 'tfwatch --report run.json -- {APPLY} >console'"), 0);
+            let [trace, json_trace] = [TRACED.to_owned(), TRACED.replace("=TRACE", "=JSON")].map(|prefix| {
+                self.run(&format!("{prefix} terraform plan"), 0);
+                fs::read(self.path("../logs/trace.log")).unwrap()
+            });
+            let console = fs::read(self.path("console")).unwrap();
+            Recording { trace, json_trace, console, record: self.read_record("run.json") }
         })
     }
 
-    /// The whole trace of a real plan.
-    pub fn trace(&self) -> &[u8] {
-        &self.recording().0
+    pub fn forget_state(&self) {
+        let _ = fs::remove_file(self.path("terraform.tfstate"));
     }
 
     /// The record of a real apply, its timeline repeated until it has this many resources.
     pub fn record(&self, resources: usize) -> Record {
-        let real = &self.recording().1;
+        let real = &self.recorded().record;
         let length = real.timeline.iter().filter_map(|span| span.end_ms).max().expect("a timeline");
         let repeat = |copy: usize| {
             let later = move |millis| millis + copy as u64 * length;
@@ -150,34 +164,57 @@ pub const INGRESS_RULE: [&str; 2] = [
      from_port = count.index\nto_port = count.index",
 ];
 
-/// A thread on loopback answers a log stream's two calls, for as long as this process lives.
-pub fn aws([kind, arguments]: [&str; 2], count: usize) -> String {
+/// Answers requests on loopback for as long as this process lives. Returns its URL.
+pub fn serve(answer: fn(&mut Request) -> Response<Cursor<Vec<u8>>>) -> String {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", server.server_addr());
     std::thread::spawn(move || {
         for mut request in server.incoming_requests() {
-            let asked: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-            let answer = json!({"logStreams": [{"logStreamName": asked["logStreamNamePrefix"]}]});
-            let _ = request.respond(tiny_http::Response::from_string(answer.to_string()));
+            let response = if request.method().as_str() == "CONNECT" {
+                Response::from_string("").with_status_code(403)
+            } else {
+                answer(&mut request)
+            };
+            let _ = request.respond(response);
         }
     });
+    endpoint
+}
+
+/// The fake answers a log stream's two calls.
+pub fn aws([kind, arguments]: [&str; 2], count: usize) -> String {
+    let endpoint = serve(|request| {
+        let asked: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+        Response::from_string(
+            json!({"logStreams": [{"logStreamName": asked["logStreamNamePrefix"]}]}).to_string(),
+        )
+    });
+    format!("{}resource \"{kind}\" \"r\" {{\ncount = {count}\n{arguments}\n}}\n", aws_provider(&endpoint))
+}
+
+pub fn aws_provider(endpoint: &str) -> String {
     format!(
         r#"provider "aws" {{
   region                      = "eu-west-1"
   access_key                  = "a"
   secret_key                  = "b"
+  s3_use_path_style           = true
   skip_credentials_validation = true
   skip_requesting_account_id  = true
   skip_metadata_api_check     = true
   endpoints {{
-    ec2  = "{endpoint}"
-    logs = "{endpoint}"
+    ec2    = "{endpoint}"
+    logs   = "{endpoint}"
+    s3     = "{endpoint}"
+    lambda = "{endpoint}"
   }}
-}}
-resource "{kind}" "r" {{
-count = {count}
-{arguments}
 }}
 "#
     )
+}
+
+pub fn provisioned(command: &str) -> String {
+    let provisioner =
+        format!("provisioner \"local-exec\" {{\ninterpreter = [\"bash\", \"-c\"]\ncommand = {command:?}\n}}");
+    format!("resource \"terraform_data\" \"first\" {{\n{provisioner}\n}}\n")
 }
