@@ -13,7 +13,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::address::Kind;
-use crate::masking::patterns;
+use crate::masking;
 use crate::record::{Cause, Record, Unconfirmed};
 use crate::state::terraform::Terraform;
 use crate::time::Moment;
@@ -89,10 +89,10 @@ impl Diagnosis<'_> {
 /// The remote id of some work, unless it may be a secret: a few resource types use their value as their id.
 fn shown_id(work: &InFlight) -> Option<&str> {
     let Kind::Resource(name) = Kind::of(work.blocker.vertex.as_deref()?) else { return None };
-    let secret_words =
-        ["random", "password", "secret", "token", "key", "credential", "credentials", "webhook"];
+    let secret_types =
+        ["random_", "password", "secret", "token", "credential", "webhook", "api_key", "access_key"];
     let id = work.remote_id.as_deref()?;
-    let may_be_secret = name.split('_').any(|word| secret_words.contains(&word)) || patterns::line(id) != id;
+    let may_be_secret = secret_types.iter().any(|part| name.contains(part)) || masking::id(id).is_none();
     (!may_be_secret && !id.is_empty() && !id.starts_with('-')).then_some(id)
 }
 

@@ -3,31 +3,37 @@
 //! Text from a run goes inside code, where no renderer finds a tag, a link or a mention.
 
 use super::story;
-use super::story::{Fact, Finding, Story};
+use super::story::{Closing, Fact, Finding, NextStep, Story};
 use super::timing::Timing;
-use crate::record::{Advice, Record};
-use crate::text::some_of;
+use crate::record::Record;
+use crate::text::{count, some_of};
 
-const NAMES: usize = 20;
-const DOUBTS: usize = 50;
+/// Longer lists are cut here, since chats and step summaries limit the size of a post.
+const ITEMS: usize = 50;
 
 pub fn report(record: &Record) -> String {
     let story = Story::of(record);
     let mut blocks = vec![format!("## {}", prose(&story.verdict))];
-    if !story.errored_state.is_empty() {
-        blocks.push("### Unsaved state".into());
-        blocks.extend(story.errored_state.iter().map(step));
-    }
-    blocks.extend(story.findings.iter().flat_map(finding));
+    blocks.extend(closing(&story.closing));
     if !story.unconfirmed.is_empty() {
         blocks.push(format!("### {}", super::UNCONFIRMED_HEADING));
     }
-    for doubt in story.unconfirmed.iter().take(DOUBTS) {
-        blocks.push(format!("{} ({})", code(&doubt.name), doubt.action));
+    for doubt in &story.unconfirmed {
+        blocks.push(format!("{}{} ({})", names(&doubt.names), place(&doubt.place), doubt.action));
         blocks.extend(doubt.steps.iter().map(step));
     }
-    if story.unconfirmed.len() > DOUBTS {
-        blocks.push(format!("The JSON record has {} more.", story.unconfirmed.len() - DOUBTS));
+    blocks.extend(story.findings.iter().flat_map(finding));
+    if !story.errors.is_empty() {
+        blocks.push("### Errors".into());
+    }
+    for error in story.errors.iter().take(ITEMS) {
+        let separator = if error.names.is_empty() { "" } else { ": " };
+        blocks.push(format!("{}{separator}{}", names(&error.names), code(&error.summary)));
+        blocks.extend(error.steps.iter().map(step));
+    }
+    blocks.push(left_out(story.errors.len()));
+    if !story.spared_stalls.is_empty() {
+        blocks.push(format!("### {}\n\n{}", super::SPARED_HEADING, facts(&story.spared_stalls)));
     }
     blocks.extend(list("Notes", &story.notes));
     if let Some(health) = &record.aws_health {
@@ -39,7 +45,7 @@ pub fn report(record: &Record) -> String {
             .rows
             .iter()
             .map(|row| format!("\n| {}{} | {} | {} |", cell(&row.name), row.remark, row.work, row.took));
-        let header = "| Vertex | Work | Took |\n|---|---|--:|";
+        let header = "| Resource | Work | Took |\n|---|---|--:|";
         blocks.push(format!("### {}\n\n{header}{}", table.title, rows.collect::<String>()));
     }
     blocks.push(format!("### Evidence\n\n{}", facts(&story::evidence(record))));
@@ -48,25 +54,66 @@ pub fn report(record: &Record) -> String {
     blocks.join("\n\n") + "\n"
 }
 
+fn closing(closing: &Closing) -> Vec<String> {
+    let answers = closing.answers.iter().map(|answer| format!("- **{}:** {}", answer.label, answer.value));
+    let mut blocks = vec![answers.collect::<Vec<_>>().join("\n")];
+    blocks.extend(closing.steps.iter().map(step));
+    if !closing.units.is_empty() {
+        let units = closing.units.iter().take(ITEMS);
+        let rows =
+            units.map(|unit| format!("\n| {} | {} | {} |", cell(&unit.name), unit.outcome, unit.details));
+        let header = "| Unit | Outcome | Verdict |\n|---|---|---|";
+        blocks.push(format!("### Units: {}\n\n{header}{}", closing.unit_counts, rows.collect::<String>()));
+        blocks.push(left_out(closing.units.len()));
+        blocks.extend(closing.unit_steps.iter().map(step));
+    }
+    blocks
+}
+
 fn finding(finding: &Finding) -> Vec<String> {
-    let names: Vec<_> = finding.names.iter().map(|name| code(name)).collect();
-    let mut blocks = vec![format!("### {}: {}", some_of(&names, 1), finding.state)];
+    let titles: Vec<_> = finding.names.iter().map(|name| code(name)).collect();
+    let mut blocks = vec![format!("### {}{}: {}", some_of(&titles, 1), place(&finding.place), finding.state)];
     let detail =
         if finding.detail.is_empty() { String::new() } else { format!(": {}", code(&finding.detail)) };
     blocks.push(format!("**Cause:** {}{detail}", code(&finding.cause)));
-    if names.len() > 1 {
-        blocks.push(format!("**Also:** {}", some_of(&names[1..], NAMES)));
-    }
     if !finding.waiting.is_empty() {
-        let waiting: Vec<_> = finding.waiting.iter().map(|name| code(name)).collect();
-        blocks.push(format!("**Holding up:** {}", some_of(&waiting, NAMES)));
+        blocks.push(format!("**Holding up:** {}", names(&finding.waiting)));
     }
     blocks.push(facts(&finding.facts));
+    if titles.len() > 1 {
+        let member = |(title, own): (&String, &Vec<Fact>)| {
+            let own: String =
+                own.iter().map(|fact| format!("\n  - {}: {}", fact.label, code(&fact.value))).collect();
+            format!("\n- {title}{own}")
+        };
+        let members: String = titles.iter().zip(&finding.own_facts).take(ITEMS).map(member).collect();
+        blocks.extend([format!("**Each of them:**\n{members}"), left_out(titles.len())]);
+    }
+    if !finding.stack.is_empty() {
+        let frames: String = finding.stack.iter().map(|frame| format!("\n1. {}", code(frame))).collect();
+        blocks.push(format!("**{}:**\n{frames}", super::STACK_HEADING));
+    }
     if !finding.steps.is_empty() {
         blocks.push("#### Next steps".into());
     }
     blocks.extend(finding.steps.iter().map(step));
     blocks
+}
+
+fn place(place: &str) -> String {
+    if place.is_empty() { String::new() } else { format!(" {}", code(place.trim_start())) }
+}
+
+fn names(names: &[String]) -> String {
+    some_of(&names.iter().map(|name| code(name)).collect::<Vec<_>>(), ITEMS)
+}
+
+/// A sentence for a list of this length that was cut, or else nothing.
+fn left_out(length: usize) -> String {
+    match length.saturating_sub(ITEMS) {
+        0 => String::new(),
+        more => format!("The JSON record has {} more.", count(more)),
+    }
 }
 
 fn list(title: &str, lines: &[String]) -> Option<String> {
@@ -78,10 +125,16 @@ fn facts(facts: &[Fact]) -> String {
     facts.iter().map(|fact| format!("- {}: {}", fact.label, code(&fact.value))).collect::<Vec<_>>().join("\n")
 }
 
-fn step(step: &Advice) -> String {
-    let Some(command) = &step.command else { return prose(&step.sentence) };
-    let fence = backticks(command, 3);
-    format!("{}\n\n{fence}sh\n{command}\n{fence}", prose(&step.sentence))
+/// Each command has a block of its own, since a page copies a whole block.
+fn step(step: &NextStep) -> String {
+    let block = |command: &String| {
+        let fence = backticks(command, 3);
+        format!("{fence}sh\n{command}\n{fence}")
+    };
+    let mut blocks = vec![prose(&step.sentence)];
+    blocks.extend(step.commands.iter().take(ITEMS).map(block));
+    blocks.push(left_out(step.commands.len()));
+    blocks.join("\n\n").trim_end().to_owned()
 }
 
 /// More backticks than the text has in a row.

@@ -1,22 +1,24 @@
 //! Turns a record into what people read.
 
-mod chart;
 pub mod github;
 pub mod health;
 mod html;
-mod lanes;
 mod markdown;
 pub mod status;
 mod story;
 mod text;
 mod timing;
+mod units;
 
-use crate::record::Record;
+use crate::record::{LockOutcome, Record};
 
 pub use status::headline;
 pub use text::summary;
+use units::with_short_units;
 
 const UNCONFIRMED_HEADING: &str = "Unconfirmed changes (state may be wrong about them)";
+const SPARED_HEADING: &str = "Stalls that were not interrupted (--warn-only)";
+const STACK_HEADING: &str = "The provider's calls, innermost first";
 const LOGS_WARNING: &str = "Raw logs hold secrets: do not share them as they are.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -28,11 +30,20 @@ pub enum Format {
     Html,
 }
 
+/// Whether a run has left state unsaved or a lock held.
+pub fn needs_attention(record: &Record) -> bool {
+    let state = record.state.unwrap_or_default();
+    state.saved == Some(false)
+        || state.lock == Some(LockOutcome::Held)
+        || !record.errored_state.is_empty()
+        || !record.unlock.is_empty()
+}
+
 pub fn render(record: &Record, format: Format) -> String {
     match format {
-        Format::Text => text::report(record),
+        Format::Text => text::report(&with_short_units(record)),
         Format::Json => crate::text::json(record),
-        Format::Markdown => markdown::report(record),
-        Format::Html => html::report(record),
+        Format::Markdown => markdown::report(&with_short_units(record)),
+        Format::Html => html::report(&with_short_units(record)),
     }
 }

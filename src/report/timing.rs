@@ -141,7 +141,8 @@ impl<'a> Timing<'a> {
     /// Whether this work is worth a place. Planning a resource often takes no time at all.
     pub fn matters(&self, indices: &[usize]) -> bool {
         let stands_out = |index: &usize| {
-            self.blocked.contains_key(index) || self.spans[*index].action.is_some_and(Action::is_change)
+            let span = &self.spans[*index];
+            self.blocked.contains_key(index) || span.failed || span.action.is_some_and(Action::is_change)
         };
         indices.iter().any(stands_out) || self.percent(self.total_ms(indices)) >= 0.5
     }
@@ -156,7 +157,11 @@ impl<'a> Timing<'a> {
             work: span.action.map_or_else(|| name_of(span.phase), name_of),
             start: took(span.start_ms),
             took: took(self.took_ms(span)),
-            remark: if span.end_ms.is_none() { " (unfinished)" } else { "" },
+            remark: match span.end_ms {
+                None => " (unfinished)",
+                Some(_) if span.failed => " (failed)",
+                Some(_) => "",
+            },
             percent: self.percent(self.took_ms(span)),
         }
     }

@@ -35,12 +35,13 @@ pub fn health_endpoint(region: Option<&str>) -> &'static str {
     }
 }
 
-/// The aws CLI with these arguments, in the region of the call.
-pub(super) fn cli(arguments: &[&str], api: Option<&Api>, commands: &Commands) -> ShellCommand {
+/// The aws CLI with these arguments, in this region.
+pub(super) fn cli(arguments: &[&str], region: Option<&str>, commands: &Commands) -> ShellCommand {
     let mut command = commands.beside(["aws"].iter().chain(arguments).copied());
-    command.extend(
-        api.and_then(|api| api.region.as_deref()).into_iter().flat_map(|region| ["--region", region]),
-    );
+    match region {
+        Some(region) => command.extend(["--region", region]),
+        None => command.caveats.push("Use the provider's account and region.".into()),
+    }
     command
 }
 
@@ -57,7 +58,7 @@ pub(super) fn steps(cause: Cause, api: &Api, commands: &Commands) -> Vec<Advice>
     let endpoint = health_endpoint(api.region.as_deref());
     let mut steps = vec![
         say(&format!("Look for an open event on the AWS Health dashboard: {HEALTH_DASHBOARD}")),
-        cli(&["health", "describe-events", "--region", endpoint, "--filter", &filter], None, commands)
+        cli(&["health", "describe-events", "--filter", &filter], Some(endpoint), commands)
             .advice("Or list the open events, if your support plan includes the Health API"),
     ];
     if let (Cause::ApiThrottled, Some((_, operation))) = (cause, service_and_operation(api)) {
@@ -66,13 +67,13 @@ pub(super) fn steps(cause: Cause, api: &Api, commands: &Commands) -> Vec<Advice>
         steps.extend([
             cli(
                 &["cloudwatch", "list-metrics", "--namespace", "AWS/Usage", "--dimensions", &usage],
-                Some(api),
+                api.region.as_deref(),
                 commands,
             )
             .advice("If AWS is healthy, find the usage metric of that call in CloudWatch"),
             cli(
                 &["cloudtrail", "lookup-events", "--lookup-attributes", &event, "--max-items", "50"],
-                Some(api),
+                api.region.as_deref(),
                 commands,
             )
             .advice("And see in CloudTrail who else makes it"),

@@ -250,7 +250,13 @@ impl Case<'_> {
 
     fn culprits(&self) -> Vec<Advice> {
         let (Some(kind), Some(action)) = (self.kind(), self.blocker().action) else { return Vec::new() };
-        culprits::find(kind, action, self.id, self.blocker().api.as_ref(), self.commands)
+        culprits::find(
+            kind,
+            action,
+            self.id,
+            self.blocker().api.as_ref().and_then(|api| api.region.as_deref()),
+            self.commands,
+        )
     }
 
     fn provider_configuration(&self) -> Option<Advice> {
@@ -291,7 +297,9 @@ impl Case<'_> {
         let sign_in = "The credentials have expired or are missing. Sign in again";
         let provider = blocker.api.as_ref().and_then(|api| api.provider.as_deref());
         let first = match provider.or(self.kind().and_then(Kind::provider)).unwrap_or_default() {
-            "aws" => aws::cli(&["sts", "get-caller-identity"], None, self.commands)
+            "aws" => self
+                .commands
+                .beside(["aws", "sts", "get-caller-identity"])
                 .advice(&format!("{sign_in}, and check them")),
             "google" | "google-beta" => {
                 ShellCommand::of(["gcloud", "auth", "application-default", "login"]).advice(sign_in)

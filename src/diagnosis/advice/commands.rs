@@ -173,20 +173,32 @@ impl Commands {
         Self { directory: relative.filter(|path| !matches!(*path, "" | ".")).map(str::to_owned), ..self }
     }
 
-    /// If one of the run's Terraforms made the saved plan that `own` has used up, takes its options.
+    /// Learns from the Terraforms that ran before `own` in its directory: the workspace that a script
+    /// selected, and the options of a saved plan that `own` has used up.
     pub fn with_plan_from<'a>(
         mut self,
         own: &Terraform,
-        terraforms: impl DoubleEndedIterator<Item = &'a Terraform>,
+        terraforms: impl Iterator<Item = &'a Terraform>,
     ) -> Self {
-        let Some(file) = self.spent_plan().map(|file| file.trim_start_matches("./").to_owned()) else {
+        // Only a script runs several Terraforms in one place.
+        if !matches!(self.typed, Typed::Script(_) | Typed::Unknown) {
             return self;
+        }
+        let earlier = terraforms.take_while(|other| !std::ptr::eq(*other, own));
+        let earlier: Vec<_> = earlier
+            .filter(|other| directory_of(other) == directory_of(own))
+            .filter_map(arguments_of)
+            .collect();
+        let selects = |it: &&Arguments| {
+            it.subcommand == ["workspace", "select"] || it.subcommand == ["workspace", "new"]
         };
-        let wrote_it =
-            |made: &Arguments| made.value("out").is_some_and(|out| out.trim_start_matches("./") == file);
-        let neighbours = terraforms.rev().filter(|other| directory_of(other) == directory_of(own));
-        if let (Some(made), Some(asked)) =
-            (neighbours.filter_map(arguments_of).find(wrote_it), &mut self.asked)
+        if let Some(workspace) = earlier.iter().rfind(selects).and_then(|it| it.operands.first()) {
+            self.variables.entry("TF_WORKSPACE".into()).or_insert_with(|| workspace.clone());
+        }
+        let bare = |file: &str| file.trim_start_matches("./").to_owned();
+        if let Some(file) = self.spent_plan().map(bare)
+            && let Some(made) = earlier.iter().rfind(|it| it.value("out").map(bare).as_ref() == Some(&file))
+            && let Some(asked) = &mut self.asked
         {
             asked.operands.clear();
             asked.flags.splice(..0, made.flags_for(&[Effect::Mode, Effect::Selection, Effect::Input]));

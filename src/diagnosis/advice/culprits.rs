@@ -1,10 +1,10 @@
 //! Read-only commands that find what holds up the resource types that often hang.
 
-use super::commands::Commands;
+use super::commands::{Commands, TypedCommand};
 use super::shell::ShellCommand;
 use super::{ID_UNKNOWN, aws};
 use crate::address::Kind;
-use crate::record::{Action, Advice, Api};
+use crate::record::{Action, Advice, Failure};
 
 struct Culprit {
     /// Resource types, without a suffix such as `_v1`.
@@ -123,7 +123,7 @@ pub(super) fn find(
     kind: Kind<'_>,
     action: Action,
     id: Option<&str>,
-    api: Option<&Api>,
+    region: Option<&str>,
     commands: &Commands,
 ) -> Vec<Advice> {
     let Kind::Resource(name) = kind else { return Vec::new() };
@@ -136,7 +136,7 @@ pub(super) fn find(
             culprit.command.split(' ').map(|word| word.replace("{id}", id.unwrap_or("ID"))).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         let mut command = match words[0] {
-            "aws" => aws::cli(&words[1..], api, commands),
+            "aws" => aws::cli(&words[1..], region, commands),
             "kubectl" => ShellCommand::of(words).with_caveat(SAME_CLUSTER),
             _ => ShellCommand::of(words),
         };
@@ -146,6 +146,27 @@ pub(super) fn find(
         command.advice(culprit.purpose)
     };
     CULPRITS.iter().filter(fits).map(advice).collect()
+}
+
+/// For a delete that AWS refused because the object is in use. Its provider words the error as
+/// `deleting Security Group (sg-0123): ... DependencyViolation: ...`.
+pub fn for_failure(failure: &Failure) -> Vec<Advice> {
+    let summary = failure.summary.as_str();
+    let is_in_use =
+        ["DependencyViolation", "ResourceInUse", "VolumeInUse"].iter().any(|code| summary.contains(code));
+    let id = summary.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map(|(id, _)| id);
+    let id = id.filter(|id| !id.starts_with('-') && !id.contains([' ', '*']));
+    // Terraform names no resource in the error of a delete.
+    let kind = match (&failure.vertex, id.and_then(|id| id.split('-').next())) {
+        _ if !is_in_use || !summary.to_lowercase().contains("deleting") => return Vec::new(),
+        (Some(vertex), _) => Kind::of(vertex),
+        (None, Some("sg")) => Kind::Resource("aws_security_group"),
+        (None, Some("subnet")) => Kind::Resource("aws_subnet"),
+        (None, Some("vpc")) => Kind::Resource("aws_vpc"),
+        (None, Some("vol")) => Kind::Resource("aws_ebs_volume"),
+        (None, _) => return Vec::new(),
+    };
+    find(kind, Action::Delete, id, None, &Commands::new(&TypedCommand::default(), None, None))
 }
 
 /// What a cut change leaves outside state that would make the next one fail.

@@ -14,6 +14,7 @@ mod shell;
 mod terragrunt;
 
 pub use causes::Case;
+pub use culprits::for_failure;
 pub use cut_changes::for_cut_change;
 
 use crate::record::Advice;

@@ -5,7 +5,7 @@ use super::commands::{Commands, Typed};
 use super::say;
 use super::shell::ShellCommand;
 use super::terragrunt::TerragruntLine;
-use crate::masking::patterns;
+use crate::masking;
 use crate::record::Advice;
 use crate::text::typed;
 
@@ -19,7 +19,7 @@ impl Commands {
             Typed::Terragrunt(line) => Some(self.resume_terragrunt(line)),
             Typed::Script(words) if self.is_terragrunt() || !self.is_operation() => Some(resume_script(words)),
             Typed::Script(words) => self.resume(RESUME, |command| {
-                let script = typed(&patterns::command(words)[..1]);
+                let script = typed(&masking::command(words)[..1]);
                 command.with_caveat(format!(
                     "This is only the Terraform step of {script}: it needs what that sets up, and leaves out its later steps."
                 ))
@@ -123,8 +123,8 @@ fn resume_script(words: &[String]) -> Advice {
             .map(|name| name.trim_start_matches('-'))
             .any(|name| effect_of(name) == Effect::Unattended || name.ends_with("non-interactive"))
     };
-    if words.iter().any(approves) || patterns::command(words) != words {
+    if words.iter().any(approves) || masking::command(words) != words {
         return say("To resume, run your own command again. It repeats the steps that had finished.");
     }
-    ShellCommand::of(words).advice("To resume, run it again, which repeats the steps that had finished")
+    ShellCommand::of(words).advice("To resume, and repeat the steps that had finished")
 }

@@ -1,6 +1,6 @@
 //! A command for a person to paste, and what they must know before they do.
 
-use crate::masking::patterns;
+use crate::masking;
 use crate::record::Advice;
 use crate::text::{printable, typed};
 
@@ -38,12 +38,12 @@ impl ShellCommand {
 
     /// Adds words that the user typed, without their secrets.
     pub fn extend_masked(&mut self, words: &[String]) {
-        for (word, masked) in words.iter().zip(patterns::command(words)) {
+        for (word, masked) in words.iter().zip(masking::command(words)) {
             if *word == masked {
                 self.extend([word]);
                 continue;
             }
-            let prefix = masked.strip_suffix("***").filter(|prefix| word.starts_with(prefix));
+            let prefix = masked.strip_suffix(masking::MASK).filter(|prefix| word.starts_with(prefix));
             let prefix = prefix.unwrap_or_default();
             let name = prefix.trim_end_matches('=').rsplit('=').next().unwrap_or_default();
             let name = if name.is_empty() { "an argument" } else { name };
@@ -83,10 +83,16 @@ impl ShellCommand {
     /// The command as a POSIX shell reads it.
     pub fn line(&self) -> String {
         let variables = self.variables.iter().map(|(name, value)| format!("{name}={}", typed([value])));
-        let words = self.words.iter().map(|word| match word {
-            ShellWord::Text(text) => typed([text]),
-            ShellWord::Withheld { prefix, variable } if prefix.is_empty() => format!("\"${{{variable}:?}}\""),
-            ShellWord::Withheld { prefix, variable } => format!("{}\"${{{variable}:?}}\"", typed([prefix])),
+        // Text is quoted a stretch at a time: `typed` guards the start of a line, and `::1` is none.
+        let is_text = |word: &ShellWord| matches!(word, ShellWord::Text(_));
+        let words = self.words.chunk_by(|a, b| is_text(a) && is_text(b)).map(|stretch| match stretch {
+            [ShellWord::Withheld { prefix, variable }] => {
+                let prefix = if prefix.is_empty() { String::new() } else { typed([prefix]) };
+                format!("{prefix}\"${{{variable}:?}}\"")
+            }
+            _ => typed(
+                stretch.iter().map(|(ShellWord::Text(text) | ShellWord::Withheld { prefix: text, .. })| text),
+            ),
         });
         let line = variables.chain(words).collect::<Vec<_>>().join(" ");
         match &self.directory {
@@ -102,6 +108,9 @@ impl ShellCommand {
     pub fn advice(&self, purpose: &str) -> Advice {
         let sentence = match self.caveats.as_slice() {
             [] => format!("{purpose}:"),
+            caveats if purpose.rsplit(". ").next().is_some_and(|last| last.starts_with("To ")) => {
+                format!("{purpose}, run this. {}", caveats.join(" "))
+            }
             caveats => format!("{purpose}. {}", caveats.join(" ")),
         };
         Advice { sentence: printable(&sentence), command: Some(self.line()) }

@@ -47,12 +47,25 @@ fn a_stall_is_marked_and_legible_in_light_and_dark() {
         let page = measure(&render(&stored(), Format::Html), dark);
         assert_eq!(
             lanes(&page)[2..5],
-            ["aws_db_instance.main in db", "aws_security_group.web", "aws_instance.web[0]"]
+            ["aws_db_instance.main", "aws_security_group.web", "aws_instance.web[0]"]
         );
         assert_eq!(page["stuck"], 1);
         assert_eq!(page["mark"], "no progress for 30m, then interrupted");
         // The last work ended 380 s into a run of 2,184 s, and the interrupt came at 2,180 s.
         assert_eq!(page["stall"], serde_json::json!([17, 100]));
+    }
+}
+
+#[test]
+fn the_verdict_leads_and_long_units_leave_resources_their_names() {
+    let record = include_str!("../../fixtures/records/units.json").replace("eu-west-1", &"long/".repeat(20));
+    for dark in [false, true] {
+        let page = measure(&render(&serde_json::from_str(&record).unwrap(), Format::Html), dark);
+        let sections = ["verdict", "unconfirmed", "finding", "errors", "timeline", "everything"];
+        assert_eq!((&page["sections"], &page["failed"]), (&serde_json::json!(sections), &1.into()));
+        assert!(lanes(&page).contains(&r#"module.roles.postgresql_grant.read_only["billing"]"#), "{page}");
+        let unit = page["units"][0].as_str().unwrap();
+        assert!(unit.starts_with('…') && unit.ends_with("/network"), "{page}");
     }
 }
 

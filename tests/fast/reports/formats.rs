@@ -2,7 +2,9 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::Value;
-use tfwatch::record::{Blocker, Outcome, Phase, Reason, Record, Span, Unconfirmed};
+use tfwatch::record::{
+    Blocker, Changes, LockOutcome, Outcome, Phase, Reason, Record, Span, StateOutcome, Unconfirmed,
+};
 use tfwatch::report::{Format, headline, render, summary};
 use tfwatch::text::printable;
 
@@ -12,56 +14,92 @@ const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Markdown, Form
 const HOSTILE: &str = "k[\"<script>alert(1)</script> `` ``` | \\| *a* _b_ [c](http://d.test) ![e](f) @team &lt; \
     \x1b[2J\u{9b}\u{202e}\n::error::x\r\n# h ##[error] %0A\"]";
 
+/// As the first release stored it.
 fn stored() -> Record {
-    serde_json::from_str(include_str!("../fixtures/records/format-1.json")).unwrap()
+    serde_json::from_str(include_str!("../../fixtures/records/format-1.json")).unwrap()
+}
+
+/// A Terragrunt run with a closing verdict.
+fn with_units() -> Record {
+    serde_json::from_str(include_str!("../../fixtures/records/units.json")).unwrap()
 }
 
 #[test]
-fn the_summary_leads_with_unsaved_state_and_ends_with_the_report() {
-    let expected = "\
-tfwatch: State could not be saved to the backend and is only in /srv/infra/prod/errored.tfstate. Push it before any other run:
-    terraform state push errored.tfstate
-tfwatch: terraform apply stalled and was interrupted after 36m.
-
-  aws_security_group.web: creating, stuck for 35m
-    Cause:      api_throttled: EC2/CreateSecurityGroup throttled 14 times
-    Holding up: aws_instance.web[0], aws_instance.web[1], aws_lb.front and 1 more
-
-  the state lock in dns: stuck for 30m
-    Cause: state_lock: the lock is held by runner@ci-7
-
-  Unconfirmed changes (state may be wrong about them)
-    aws_security_group.web (create)
-      If it exists but is not in state, import it:
-        terraform import aws_security_group.web ID
-
-  Note: The state lock may still be held.
-
-  Next steps
-    Look for an open EC2 event in eu-west-1: https://health.aws.amazon.com/health/home
-    Make fewer calls at once:
-      terraform apply -parallelism=1
-    Only once sure that no run is active:
-      terraform force-unlock 0b6c1f1e-52d4-7c0a-9a57-3f0e6f2d8c11
-
-  Full report: tfwatch report 57g2kq4d
-";
-    assert_eq!(summary(&stored(), false), expected);
-    assert_eq!(anstream::adapter::strip_str(&summary(&stored(), true)).to_string(), expected);
+fn every_format_reads_as_its_snapshot() {
+    for (name, record) in [("first_release", stored()), ("units", with_units())] {
+        insta::assert_snapshot!(format!("{name}_summary"), summary(&record, false));
+        insta::assert_snapshot!(format!("{name}_text"), render(&record, Format::Text));
+        insta::assert_snapshot!(format!("{name}_markdown"), render(&record, Format::Markdown));
+    }
+    let html = render(&with_units(), Format::Html);
+    insta::assert_snapshot!("units_html", html.split_once("</style>").unwrap().1);
 }
 
 #[test]
-fn the_summary_says_only_what_the_ending_calls_for() {
-    let failed = Record { outcome: Outcome::Failed, interrupts: vec![], ..stored() };
-    let text = summary(&failed, false);
+fn colour_adds_no_text() {
+    let coloured = summary(&with_units(), true);
+    assert!(coloured.contains("\x1b[31mSTILL HELD\x1b[0m"), "{coloured:?}");
+    assert_eq!(anstream::adapter::strip_str(&coloured).to_string(), summary(&with_units(), false));
+}
+
+#[test]
+fn a_run_that_ended_by_itself_has_a_summary_only_if_state_or_the_lock_needs_attention() {
+    for outcome in [Outcome::Succeeded, Outcome::Failed] {
+        for (saved, lock, told) in [
+            (Some(true), Some(LockOutcome::Released), None),
+            (None, None, None),
+            (Some(false), Some(LockOutcome::None), Some("State:   NOT SAVED")),
+            (Some(true), Some(LockOutcome::Held), Some("Lock:    STILL HELD")),
+        ] {
+            let state = Some(StateOutcome { saved, lock });
+            let record = Record { outcome, state, interrupts: vec![], unlock: vec![], ..with_units() };
+            let text = summary(&record, false);
+            assert!(told.map_or(text.is_empty(), |told| text.contains(told)), "{text}");
+        }
+    }
+    let text = summary(&Record { outcome: Outcome::Failed, interrupts: vec![], ..stored() }, false);
     assert!(text.contains("state push") && !text.contains("aws_security_group"), "{text}");
-    assert_eq!(summary(&Record { errored_state: vec![], ..failed }, false), "");
+}
 
+#[test]
+fn a_run_that_was_stopped_gets_no_diagnosis() {
     let mut stopped = Record { outcome: Outcome::Stopped, errored_state: vec![], ..stored() };
     stopped.interrupts[0].reason = Reason::Sigint;
     let text = summary(&stopped, false);
     assert_holds(&text, &["stopped by Ctrl-C", "terraform import", "lock may still be held"]);
     assert!(text.lines().count() <= 10 && !text.contains("stuck"), "{text}");
+}
+
+#[test]
+fn changes_are_counted_and_what_is_unknown_is_not_guessed() {
+    for (planned, done, cut, not_started, expected) in [
+        (Some(0), 0, 0, Some(0), "none planned"),
+        (Some(3), 0, 0, Some(3), "3 planned, none done"),
+        (Some(1200), 1200, 0, Some(0), "1,200 done"),
+        (Some(6), 3, 1, Some(2), "3 done, 0 failed, 1 cut, 2 not started"),
+        (None, 3, 0, None, "3 done, 0 failed, 0 cut, an unknown number not started"),
+    ] {
+        let changes = Some(Changes { planned, done, failed: 0, cut, not_started });
+        let record = Record { changes, state: Some(StateOutcome::default()), ..with_units() };
+        let expected = format!("  State:   unknown\n  Lock:    unknown\n  Changes: {expected}\n");
+        assert_holds(&summary(&record, false), &[&expected]);
+    }
+}
+
+#[test]
+fn a_stall_that_was_not_acted_on_is_in_every_report() {
+    let mut record = Record { outcome: Outcome::Succeeded, interrupts: vec![], ..with_units() };
+    for interrupted in [true, false] {
+        record.stalls[0].interrupted = interrupted;
+        for format in [Format::Text, Format::Markdown, Format::Html] {
+            let text = render(&record, format);
+            assert_eq!(
+                text.contains("postgres (api_unanswered) at 2026-03-04 09:33:00 UTC"),
+                !interrupted,
+                "{text}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -149,10 +187,13 @@ fn a_record_that_makes_no_sense_still_renders() {
     }
 }
 
-/// The stored record with hostile text in every field that takes any.
+/// A record with hostile text in every field that takes any.
 fn hostile(text: &str) -> Record {
     fn fill(value: &mut Value, text: &str) {
         let fixed = ["state", "outcome", "reason", "phase", "cause", "action", "at", "since", "created"];
+        let is_fixed = |key: &str, field: &Value| {
+            (fixed.contains(&key) || key == "lock" || key.ends_with("_at")) && field.is_string()
+        };
         match value {
             Value::String(string) if string.contains('\n') => {
                 *string = format!("{}\n{text}", printable(text))
@@ -161,12 +202,22 @@ fn hostile(text: &str) -> Record {
             Value::Array(items) => items.iter_mut().for_each(|item| fill(item, text)),
             Value::Object(fields) => fields
                 .iter_mut()
-                .filter(|(key, _)| !fixed.contains(&key.as_str()) && !key.ends_with("_at"))
+                .filter(|(key, field)| !is_fixed(key, field))
                 .for_each(|(_, field)| fill(field, text)),
             _ => {}
         }
     }
-    let mut value = serde_json::to_value(stored()).unwrap();
+    let (old, mut record) = (stored(), with_units());
+    record.blockers.extend(old.blockers);
+    record.stalls[0].interrupted = false;
+    let record = Record {
+        errored_state: old.errored_state,
+        notes: old.notes,
+        logs: old.logs,
+        service: old.service,
+        ..record
+    };
+    let mut value = serde_json::to_value(record).unwrap();
     fill(&mut value, text);
     serde_json::from_value(value).unwrap()
 }

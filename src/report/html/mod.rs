@@ -1,16 +1,19 @@
 //! The HTML report: one file with no script, which loads nothing. The template escapes all text.
 
+mod chart;
+mod lanes;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use askama::Template;
 
-use super::chart::Chart;
-use super::story::{Fact, Story};
+use self::chart::Chart;
+use super::story::{Fact, Finding, Story, Tone};
 use super::timing::{Row, Table, Timing, took};
 use super::{health, story};
 use crate::address::Kind;
-use crate::record::{Action, Outcome, Record, Span};
+use crate::record::{Outcome, Record};
 use crate::text::{count, name_of, printable, spoken, typed};
 
 const KINDS: usize = 8;
@@ -57,18 +60,35 @@ pub fn report(record: &Record) -> String {
     page.render().expect("the template only prints text and numbers")
 }
 
-/// The few numbers at the top of the page.
+/// The name of each blocker of a finding, with what holds for it alone.
+fn members(finding: &Finding) -> Vec<String> {
+    let member = |(name, own): (&String, &Vec<Fact>)| {
+        let own: Vec<_> = own.iter().map(|fact| format!("{}: {}", fact.label, fact.value)).collect();
+        if own.is_empty() { name.clone() } else { format!("{name}\n{}", own.join(" · ")) }
+    };
+    finding.names.iter().zip(&finding.own_facts).map(member).collect()
+}
+
+fn class_of(tone: &Tone) -> &'static str {
+    match tone {
+        Tone::Good => "good",
+        Tone::Neutral => "neutral",
+        Tone::Doubtful => "doubtful",
+        Tone::Bad => "bad",
+    }
+}
+
+/// The few numbers under the command.
 fn figures(record: &Record, story: &Story, timing: Option<&Timing>) -> Vec<Fact> {
     let some = |number: usize| (number > 0).then(|| count(number));
-    let vertices = |keep: fn(&Span) -> bool| {
-        let kept = record.timeline.iter().filter(|span| keep(span));
-        some(kept.map(|span| (&span.vertex, &span.unit)).collect::<HashSet<_>>().len())
-    };
+    let resources: HashSet<_> = (record.timeline.iter())
+        .filter(|span| matches!(Kind::of(&span.vertex), Kind::Resource(_) | Kind::DataSource(_)))
+        .map(|span| (&span.vertex, &span.unit))
+        .collect();
     let waiting: HashSet<_> = story.findings.iter().flat_map(|finding| &finding.waiting).collect();
     Fact::known([
         ("Run time", story::length(record).filter(|length| !length.is_zero()).map(spoken)),
-        ("Vertices run", vertices(|_| true)),
-        ("With changes", vertices(|span| span.action.is_some_and(Action::is_change))),
+        ("Resources", some(resources.len())),
         ("Critical path", timing.map(|timing| took(timing.total_ms(&timing.critical_path)))),
         ("Held up", some(waiting.len())),
         ("Exit code", record.exit_code.map(|code| code.to_string())),
@@ -85,18 +105,13 @@ fn by_kind(timing: &Timing) -> Option<Table> {
         kinds.into_iter().map(|(kind, spans)| (timing.total_ms(&spans), kind, spans)).collect();
     kinds.sort_by_key(|(total, ..)| Reverse(*total));
     let all_ms: f64 = kinds.iter().map(|(total, ..)| *total as f64).sum();
+    let resources = |spans: &[usize]| {
+        let spans = spans.iter().map(|index| &timing.spans[*index]);
+        spans.map(|span| (&span.vertex, &span.unit)).collect::<HashSet<_>>().len()
+    };
     let row = |(total, kind, spans): &(u64, String, Vec<usize>)| Row {
         name: printable(kind),
-        work: format!(
-            "×{}",
-            count(
-                spans
-                    .iter()
-                    .map(|index| (&timing.spans[*index].vertex, &timing.spans[*index].unit))
-                    .collect::<HashSet<_>>()
-                    .len()
-            )
-        ),
+        work: format!("×{}", count(resources(spans))),
         start: String::new(),
         took: took(*total),
         remark: "",

@@ -6,18 +6,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use super::story::in_unit;
-use super::timing::Timing;
 use crate::address::{Kind, any_instance};
 use crate::record::{Action, Span};
+use crate::report::timing::Timing;
+use crate::text::printable;
 
 const UNFOLDED: usize = 40;
-/// Of each kind: blockers, steps of the critical path, and the slowest.
+/// Of each kind: blockers, failures, steps of the critical path, and the slowest.
 const NOTABLE: usize = 8;
 const FOLDED: usize = 16;
 
 pub struct Lane {
     pub label: String,
+    pub unit: Option<String>,
     pub vertices: usize,
     /// Indices of spans, by start.
     pub spans: Vec<usize>,
@@ -31,6 +32,7 @@ pub fn lanes(timing: &Timing) -> Vec<Lane> {
         let is_visible = |index: &usize| timing.took_ms(&timing.spans[*index]) >= timing.end_ms / 50;
         let notable: HashSet<_> = [
             timing.longest(timing.blocked.keys().copied(), NOTABLE),
+            timing.longest(all.clone().filter(|index| timing.spans[*index].failed), NOTABLE),
             timing.longest(timing.critical_path.iter().copied().filter(is_visible), NOTABLE),
             timing.longest(all.filter(is_visible), NOTABLE),
         ]
@@ -60,7 +62,7 @@ fn fold(timing: &Timing, spans: Vec<usize>) -> Vec<Lane> {
     }
     if lanes.len() > FOLDED {
         lanes.sort_by_cached_key(|lane| Reverse(timing.total_ms(&lane.spans)));
-        let mut others = Lane { label: "all others".into(), vertices: 0, spans: Vec::new() };
+        let mut others = Lane { label: "all others".into(), unit: None, vertices: 0, spans: Vec::new() };
         for lane in lanes.drain(FOLDED - 1..) {
             others.vertices += lane.vertices;
             others.spans.extend(lane.spans);
@@ -82,11 +84,11 @@ fn group(
         let span = &timing.spans[index];
         groups.entry((label(span), span.unit.as_deref())).or_default().push(index);
     }
-    let lane = |((label, unit), mut spans): ((String, _), Vec<usize>)| {
+    let lane = |((label, unit), mut spans): ((String, Option<&str>), Vec<usize>)| {
         spans.sort_by_key(|index| timing.spans[*index].start_ms);
         let vertices = spans.iter().map(|index| &timing.spans[*index].vertex).collect::<HashSet<_>>().len();
-        let label = in_unit(if vertices == 1 { &timing.spans[spans[0]].vertex } else { &label }, unit);
-        Lane { label, vertices, spans }
+        let label = printable(if vertices == 1 { &timing.spans[spans[0]].vertex } else { &label });
+        Lane { label, unit: unit.map(printable), vertices, spans }
     };
     groups.into_iter().map(lane).collect()
 }

@@ -1,23 +1,23 @@
 //! The geometry of the HTML report's timeline. Across is in percent of the run, down in pixels.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Write;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::lanes::{Lane, lanes};
-use super::story;
-use super::story::Story;
-use super::timing::{Timing, took};
 use crate::address::without_registry;
 use crate::record::{Outcome, Phase, Record};
+use crate::report::story::{self, Story};
+use crate::report::timing::{Timing, took};
 use crate::text::{between, count, name_of, shortened, spoken};
 
 const LANE_HEIGHT: usize = 24;
+/// A unit gets a line below the name of its resource, and so takes no room from it.
+const LANE_HEIGHT_WITH_UNIT: usize = 34;
 /// Room for the axis, the phases and the count of what is in flight.
 const HEAD_HEIGHT: usize = 108;
-const LABEL_LENGTH: usize = 44;
+const LABEL_LENGTH: usize = 54;
 const WAITING_LANES: usize = 5;
 /// Bars of one kind that are closer than this are drawn as one.
 const NARROWEST: f64 = 0.25;
@@ -53,6 +53,8 @@ pub struct ChartRow {
     pub y: usize,
     pub label: String,
     pub full_label: String,
+    /// The end of its path, or empty.
+    pub unit: String,
     pub class: &'static str,
     pub bars: Vec<Bar>,
     pub took: String,
@@ -82,8 +84,10 @@ impl Chart {
         let lanes = lanes(timing);
         let mut rows: Vec<_> = lanes.iter().map(|lane| scale.row(lane)).collect();
         rows.extend(scale.waiting_rows(story));
+        let has_units = lanes.iter().any(|lane| lane.unit.is_some());
+        let lane_height = if has_units { LANE_HEIGHT_WITH_UNIT } else { LANE_HEIGHT };
         for (index, row) in rows.iter_mut().enumerate() {
-            row.y = HEAD_HEIGHT + index * LANE_HEIGHT;
+            row.y = HEAD_HEIGHT + index * lane_height;
         }
         let stall = scale.stall();
         let interrupt = record.interrupts.first().and_then(|interrupt| scale.millis(interrupt.at));
@@ -93,11 +97,11 @@ impl Chart {
             (None, stall) => stall.as_ref().map(|stall| (stall.x + stall.width, stall.title.clone())),
         };
         Self {
-            height: HEAD_HEIGHT + (rows.len() + 1) * LANE_HEIGHT,
+            height: HEAD_HEIGHT + rows.len() * lane_height + LANE_HEIGHT,
             ticks: scale.ticks(),
             phases: scale.phases(),
             load: scale.load(),
-            links: scale.links(&lanes),
+            links: scale.links(&lanes, lane_height),
             stall,
             mark: mark.map(|(x, label)| Mark { x, label }),
             is_folded: lanes.iter().any(|lane| lane.vertices > 1),
@@ -107,6 +111,14 @@ impl Chart {
 
     pub fn shows(&self, class: &str) -> bool {
         self.rows.iter().any(|row| row.class == class)
+    }
+}
+
+/// Units differ in how their paths end.
+fn end_of_path(path: &str) -> String {
+    match path.char_indices().rev().nth(LABEL_LENGTH) {
+        Some((cut, _)) => format!("…{}", &path[cut..]),
+        None => path.to_owned(),
     }
 }
 
@@ -128,6 +140,7 @@ impl Scale<'_> {
         match self.timing.blocked.get(&index) {
             Some(blocker) if !blocker.busy && self.record.outcome == Outcome::Stalled => "stuck",
             Some(_) => "cut",
+            None if self.timing.spans[index].failed => "failed",
             None if self.critical.contains(&index) => "critical",
             None => "plain",
         }
@@ -136,7 +149,7 @@ impl Scale<'_> {
     fn row(&self, lane: &Lane) -> ChartRow {
         let mut bars = Vec::new();
         let is_folded = lane.vertices > 1;
-        for class in ["plain", "critical", "cut", "stuck"] {
+        for class in ["plain", "critical", "cut", "failed", "stuck"] {
             let mut runs: Vec<(u64, u64, Vec<usize>)> = Vec::new();
             for index in lane.spans.iter().copied().filter(|index| self.class(*index) == class) {
                 let span = &self.timing.spans[index];
@@ -166,7 +179,8 @@ impl Scale<'_> {
         ChartRow {
             y: 0,
             label: shortened(&without_registry(&lane.label), LABEL_LENGTH - times.chars().count()) + &times,
-            full_label: lane.label.clone(),
+            full_label: story::in_unit(&lane.label, lane.unit.as_deref()),
+            unit: lane.unit.as_deref().map(end_of_path).unwrap_or_default(),
             class: bars.last().map_or("plain", |bar| bar.class),
             took: took(self.timing.covered_ms(&lane.spans)),
             bars,
@@ -183,6 +197,7 @@ impl Scale<'_> {
             y: 0,
             label: shortened(name, LABEL_LENGTH),
             full_label: name.clone(),
+            unit: String::new(),
             class: "waiting",
             bars: vec![self.bar(start, end, "waiting", format!("{name}: waited on {}", finding.names[0]))],
             took: "waited".into(),
@@ -190,11 +205,11 @@ impl Scale<'_> {
         finding.waiting.iter().take(WAITING_LANES).map(row).collect()
     }
 
-    fn links(&self, lanes: &[Lane]) -> Vec<PathLink> {
+    fn links(&self, lanes: &[Lane], lane_height: usize) -> Vec<PathLink> {
         let own_lanes = lanes.iter().enumerate().filter(|(_, lane)| lane.vertices == 1);
         let middles: HashMap<_, _> = own_lanes
             .flat_map(|(row, lane)| {
-                lane.spans.iter().map(move |span| (*span, HEAD_HEIGHT + row * LANE_HEIGHT + LANE_HEIGHT / 2))
+                lane.spans.iter().map(move |span| (*span, HEAD_HEIGHT + row * lane_height + LANE_HEIGHT / 2))
             })
             .collect();
         let link = |pair: &[usize]| {
@@ -268,7 +283,7 @@ impl Scale<'_> {
                 highest = highest.max(level);
             }
             peak = peak.max(highest);
-            let _ = write!(outline, "V-{highest}H{step}");
+            outline += &format!("V-{highest}H{step}");
         }
         Load { peak, width: LOAD_STEPS, outline: outline + "V0Z" }
     }

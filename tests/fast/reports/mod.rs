@@ -1,0 +1,4 @@
+//! What a record says to people: its reports, and the advice in them.
+
+mod advice;
+mod formats;
