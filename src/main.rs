@@ -11,11 +11,12 @@ use clap::Parser;
 use tfwatch::cli::{self, Cli};
 use tfwatch::failure::OrLog;
 use tfwatch::launch::RunArgs;
-use tfwatch::{OWN_ERROR, alias, commands, settings, shim};
+use tfwatch::{OWN_ERROR, alias, commands, os, settings, shim};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
+    os::use_built_in_name_lookups();
     let words: Vec<_> = std::env::args_os().collect();
     if shim::is_entered(&words) {
         return shim::run(&words).into();
