@@ -24,9 +24,11 @@ const NAMES: [&str; 3] = ["terraform", "tofu", "terragrunt"];
 /// Lists the programs that a call has come through, as `CALL|FILE FILE...`.
 const PASSED: &str = "TFWATCH_PASSED";
 
-/// The tool that this program is named after.
+/// The program's file name, if that is a tool's. Atlantis adds a version, as in `terraform1.9.8`.
 pub fn tool_name(program: &OsStr) -> Option<&OsStr> {
-    Path::new(program).file_name().filter(|name| NAMES.iter().any(|tool| name == tool))
+    let name = Path::new(program).file_name()?;
+    let tool = name.to_str()?.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    NAMES.contains(&tool).then_some(name)
 }
 
 /// Whether this word is a tool's bare name, or the path of a link to tfwatch.

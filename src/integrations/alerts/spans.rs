@@ -68,8 +68,8 @@ pub fn record_run(tracer: &impl Tracer, parent: &Context, record: &Record) {
     for span in timeline.into_iter().rev() {
         let cause = causes.remove(&(span.unit.as_deref(), Some(&span.vertex))).map(name_of);
         let error = match (span.failed, span.end_ms) {
+            _ if cause.is_some() && !record.interrupts.is_empty() => cause.clone(),
             (false, Some(_)) => None,
-            _ if cause.is_some() => cause.clone(),
             (true, _) => Some("failed".to_owned()),
             (false, None) => Some("unfinished".to_owned()),
         };
