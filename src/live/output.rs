@@ -85,13 +85,22 @@ impl OutputReader {
             parser.read(&without_colours(line), |unit, event| {
                 has_news |= !event.is_heartbeat();
                 match event {
-                    OutputEvent::Interrupted => self.interrupted |= traces.iter().any(can_be_interrupted),
+                    OutputEvent::Interrupted => {
+                        let unit = unit.map(str::to_owned);
+                        self.interrupted |= traces.iter().any(can_be_interrupted);
+                        for trace in traces.iter_mut().filter(|it| can_be_interrupted(it) && is_in(&unit, it))
+                        {
+                            trace.terraform.printed.read(&event, now);
+                        }
+                    }
                     OutputEvent::Terragrunt(event) => self.units.read(&event),
                     OutputEvent::Other
                     | OutputEvent::NestedHeartbeat
                     | OutputEvent::Command(_)
                     | OutputEvent::Version { .. }
                     | OutputEvent::Stopping
+                    | OutputEvent::InterruptedTwice
+                    | OutputEvent::TerragruntError(_)
                     | OutputEvent::JobEnded(_) => {}
                     event => self.router.route(traces, &candidates, unit.map(str::to_owned), event, now),
                 }

@@ -1,11 +1,13 @@
-//! The entries of a `TF_LOG=JSON` log.
+//! The entries of a `TF_LOG=JSON` log, and the fields of `-json` output. Both are one flat object a
+//! line, written by Go with its keys sorted, so those that start with `@` come first.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use bstr::{ByteSlice, ByteVec};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use memchr::memmem::Finder;
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
 
 use super::go_string;
 use super::log_line::{Level, LogLine, names_logger};
@@ -28,60 +30,149 @@ pub fn level_and_source(line: &[u8]) -> Option<(Level, &[u8])> {
 /// escaped, so only a real key matches.
 pub fn string_at<'a>(line: &'a [u8], key: &str) -> Option<Cow<'a, str>> {
     let (_, value) = line.split_once_str(key)?;
-    Some(match go_string::split(value.trim_ascii_start())?.0 {
-        Cow::Borrowed(text) => text.to_str_lossy(),
-        Cow::Owned(text) => text.into_string_lossy().into(),
-    })
+    Some(text_of(go_string::split(value.trim_ascii_start())?.0))
 }
 
-/// Rewrites a `TF_LOG=JSON` record as the text format would have had it, so that there is one
-/// form to read. Returns `None` for any other line.
-pub fn parse<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<LogLine<'a>> {
-    if !starts_entry(line) {
-        return None;
+pub fn text_of(bytes: Cow<'_, [u8]>) -> Cow<'_, str> {
+    match bytes {
+        Cow::Borrowed(text) => text.to_str_lossy(),
+        Cow::Owned(text) => text.into_string_lossy().into(),
     }
-    let fields: BTreeMap<&str, &RawValue> = serde_json::from_str(line.to_str().ok()?).ok()?;
-    let field = |name: &str| string(fields.get(name)?);
-    let module = field("@module").unwrap_or_default();
-    // `-json` output has the same shape.
-    if module.ends_with(".ui") {
-        return None;
-    }
-    text.clear();
-    append(text, &[&field("@timestamp")?, " [", &field("@level")?.to_ascii_uppercase(), "] "]);
-    if names_logger(module.as_bytes()) {
-        append(text, &[&module, ": "]);
-    } else if !module.is_empty() {
-        // A provider's own module name takes the place of its logger's.
-        let address = field("tf_provider_addr");
-        let name = address.as_ref().map_or(module.split('.').next(), |at| at.rsplit('/').next())?;
-        append(text, &["provider.terraform-provider-", name, ": "]);
-    }
-    append(text, &[&field("@message")?]);
-    for (index, (key, value)) in fields.iter().filter(|(key, _)| !key.starts_with('@')).enumerate() {
-        append(text, &[if index == 0 { ":" } else { "" }]);
-        match string(value) {
-            Some(block) if block.contains('\n') => {
-                append(text, &["\n  ", key, "=\n"]);
-                block.lines().for_each(|line| append(text, &["  | ", line, "\n"]));
-                append(text, &["  "]);
+}
+
+/// The fields that every line has.
+#[derive(Default)]
+pub struct JsonHead<'a> {
+    level: Cow<'a, [u8]>,
+    pub message: Cow<'a, [u8]>,
+    module: Cow<'a, [u8]>,
+    pub timestamp: Cow<'a, [u8]>,
+    /// The line from the first other key on.
+    rest: &'a [u8],
+}
+
+impl<'a> JsonHead<'a> {
+    /// A line that was cut still gives the fields before the cut.
+    pub fn of(line: &'a [u8]) -> Self {
+        let mut head = Self { rest: line.get(1..).unwrap_or_default(), ..Self::default() };
+        while let Some((key, value, rest)) = head.rest.starts_with(b"\"@").then(|| field(head.rest)).flatten()
+        {
+            head.rest = rest;
+            let JsonValue::Text(value) = value else { continue };
+            match key {
+                b"@level" => head.level = value,
+                b"@message" => head.message = value,
+                b"@module" => head.module = value,
+                b"@timestamp" => head.timestamp = value,
+                _ => {}
             }
-            Some(word) if !word.is_empty() && word.as_bytes().find_byteset(b" \"\\").is_none() => {
-                append(text, &[" ", key, "=", &word]);
-            }
-            Some(words) => append(text, &[" ", key, "=", &Value::from(words).to_string()]),
-            None => append(text, &[" ", key, "=", value.get()]),
         }
+        head
     }
+}
+
+enum JsonValue<'a> {
+    Text(Cow<'a, [u8]>),
+    /// Anything else, as it is written.
+    Literal(&'a [u8]),
+}
+
+/// Splits `"key":value,rest`. Going by hand costs a quarter of building a map of the line.
+#[inline]
+fn field(text: &[u8]) -> Option<(&[u8], JsonValue<'_>, &[u8])> {
+    let text = text.strip_prefix(b"\"")?;
+    let (key, rest) = text.split_at(memchr::memchr(b'"', text)?);
+    let rest = rest.strip_prefix(b"\":")?.trim_ascii_start();
+    let (value, rest) = match rest.first()? {
+        b'"' => go_string::split(rest).map(|(value, rest)| (JsonValue::Text(value), rest))?,
+        first => {
+            let length = if matches!(first, b'[' | b'{') {
+                let mut values = Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+                values.next()?.ok()?;
+                values.byte_offset()
+            } else {
+                rest.iter().position(|byte| matches!(byte, b',' | b'}'))?
+            };
+            (JsonValue::Literal(&rest[..length]), &rest[length..])
+        }
+    };
+    Some((key, value, rest.strip_prefix(b",").map_or(rest, <[u8]>::trim_ascii_start)))
+}
+
+/// Reads a `TF_LOG=JSON` entry, with `text` as room to rewrite it in. Returns `None` for any other line.
+pub fn parse<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<LogLine<'a>> {
+    text.clear();
+    rewrite(line, text)?;
     LogLine::parse(text)
 }
 
-/// A JSON string's text, copied only if it has escapes.
-fn string(value: &RawValue) -> Option<Cow<'_, str>> {
-    let inside = value.get().strip_prefix('"')?.strip_suffix('"')?;
-    if inside.contains('\\') { serde_json::from_str(value.get()).ok() } else { Some(inside.into()) }
+/// Appends a `TF_LOG=JSON` entry as the text format would have had it, so that there is one form to
+/// read. Appends nothing for any other line.
+pub fn rewrite(line: &[u8], text: &mut Vec<u8>) -> Option<()> {
+    let head = JsonHead::of(Some(line).filter(|line| starts_entry(line))?);
+    // `-json` output has the same shape.
+    if head.module.ends_with(b".ui") || head.timestamp.is_empty() {
+        return None;
+    }
+    let level = match Level::named(&head.level) {
+        Level::Error | Level::Off => " [ERROR] ",
+        Level::Warn => " [WARN] ",
+        Level::Info => " [INFO] ",
+        Level::Debug => " [DEBUG] ",
+        Level::Trace => " [TRACE] ",
+    };
+    append(text, [&head.timestamp, level.as_bytes()]);
+    if names_logger(&head.module) {
+        append(text, [&head.module, b": "]);
+    } else if !head.module.is_empty() {
+        // A provider's own module name takes the place of its logger's.
+        let address = PROVIDER_ADDRESS.find(head.rest).and_then(|at| field(&head.rest[at..]));
+        let name = match &address {
+            Some((_, JsonValue::Text(address), _)) => address.rsplit(|&byte| byte == b'/').next(),
+            _ => head.module.split(|&byte| byte == b'.').next(),
+        };
+        append(text, [b"provider.terraform-provider-", name.unwrap_or_default(), b": "]);
+    }
+    append(text, [&head.message]);
+    if head.rest.starts_with(b"\"") {
+        text.push(b':');
+    }
+    let mut rest = head.rest;
+    while let Some((key, value, after)) = field(rest) {
+        append_field(text, key, &value);
+        rest = after;
+    }
+    Some(())
 }
 
-fn append(text: &mut Vec<u8>, pieces: &[&str]) {
-    pieces.iter().for_each(|piece| text.extend_from_slice(piece.as_bytes()));
+static PROVIDER_ADDRESS: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"tf_provider_addr\":"));
+
+fn append_field(text: &mut Vec<u8>, key: &[u8], value: &JsonValue<'_>) {
+    match value {
+        JsonValue::Literal(word) => append(text, [b" ", key, b"=", word]),
+        // It had no escapes.
+        JsonValue::Text(Cow::Borrowed(words)) => {
+            let quote: &[u8] = if words.is_empty() || words.contains(&b' ') { b"\"" } else { b"" };
+            append(text, [b" ", key, b"=", quote, words, quote]);
+        }
+        JsonValue::Text(block) if block.contains(&b'\n') => {
+            append(text, [b"\n  ", key, b"=\n"]);
+            block.lines().for_each(|line| append(text, [b"  | ", line, b"\n"]));
+            append(text, [b"  "]);
+        }
+        JsonValue::Text(word) if word.find_byteset(b" \"\\").is_none() => {
+            append(text, [b" ", key, b"=", word])
+        }
+        JsonValue::Text(words) => {
+            let quoted = serde_json::Value::from(words.to_str_lossy()).to_string();
+            append(text, [b" ", key, b"=", quoted.as_bytes()]);
+        }
+    }
+}
+
+#[inline(always)]
+fn append<const N: usize>(text: &mut Vec<u8>, pieces: [&[u8]; N]) {
+    for piece in pieces {
+        text.extend_from_slice(piece);
+    }
 }

@@ -1,5 +1,6 @@
 //! Bytes to events: lines of a trace or of output, and what each one means.
 
+pub mod colours;
 pub mod core_event;
 pub mod go_stack;
 pub mod go_string;
@@ -9,6 +10,7 @@ pub mod log_line;
 pub mod output;
 pub mod output_event;
 pub mod prefix;
+pub mod saved_line;
 pub mod timestamp;
 
 /// The longest line of a log that is read whole.

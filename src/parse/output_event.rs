@@ -40,6 +40,8 @@ pub enum OutputEvent<'a> {
     Interrupted,
     /// A weaker sign of an interrupt, such as `^C` or `Stopping operation...`.
     Stopping,
+    /// Terraform exits at once, without waiting to save state.
+    InterruptedTwice,
     /// The one-line summary of an error.
     Error(String),
     /// What the latest error is about.
@@ -47,6 +49,8 @@ pub enum OutputEvent<'a> {
     /// State has been written to `errored.tfstate`, because the backend did not take it.
     ErroredState,
     Terragrunt(UnitEvent),
+    /// One line of an error of Terragrunt's own, which may only say that Terraform failed.
+    TerragruntError(String),
     JobEnded(JobEnd),
     Other,
 }

@@ -1,140 +1,125 @@
-//! Finds the log in the lines of a saved file, behind colours and the prefixes of CI systems and
-//! Terragrunt.
+//! Finds the log or the output in lines that have something before them: Terragrunt's prefix, a
+//! container's name, a line number, a forum's indent. The prefix is learnt from a line that tells.
 
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 
-use super::lines::Lines;
 use super::log_line::{Level, LogLine};
-use super::output::terragrunt::LEVELS;
-use super::output::without_colours;
+use super::output::terragrunt::{self, LEVELS};
 use super::timestamp::TIME_OF_DAY;
-use super::{MAX_LINE, json_line, lines, log_line};
+use super::{json_line, log_line, output};
 
 /// A prefix longer than this is text that happens to quote a log.
 const MAX_PREFIX: usize = 300;
 
-/// What a web page makes of some spaces. In a vertex's name Terraform escapes it.
-const NO_BREAK_SPACE: &str = "\u{a0}";
+/// Words that come right after an address.
+const AFTER_ADDRESS: [&str; 12] = [
+    ": Still ",
+    ": Creating...",
+    ": Modifying...",
+    ": Destroying...",
+    ": Reading...",
+    ": Refreshing state...",
+    ": Creation complete",
+    ": Modifications complete",
+    ": Destruction complete",
+    ": Provisioning with",
+    " (local-exec): ",
+    " (remote-exec): ",
+];
 
-/// Turns a saved log's bytes into lines for [`Replay`](crate::saved::Replay).
-#[derive(Debug)]
-pub struct LineReader {
-    lines: Lines,
-    prefix: Prefix,
-    count: u64,
-}
+/// Words that start a line of output.
+const AT_MARGIN: [&str; 13] = [
+    "╷",
+    "│ Error: ",
+    "Error: Error acquiring the state lock",
+    "Acquiring state lock.",
+    "Apply complete!",
+    "Destroy complete!",
+    "Do you want to perform",
+    "Initializing modules...",
+    "Initializing provider plugins",
+    "Initializing the backend...",
+    "Interrupt received.",
+    "Plan: ",
+    "Terraform will perform the following actions",
+];
 
-/// The number of a line that is too long to read.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {0} is longer than {limit} MiB, which no Terraform log has", limit = MAX_LINE >> 20)]
-pub struct LongLine(pub u64);
-
-/// One line, free of colours.
-pub struct SavedLine<'a> {
-    pub line: &'a [u8],
-    /// What came before a record, unless that is unknown.
-    pub prefix: Option<&'a [u8]>,
-    pub content: Content<'a>,
-}
+static ANCHORS: LazyLock<AhoCorasick> =
+    LazyLock::new(|| AhoCorasick::new(AFTER_ADDRESS.iter().chain(&AT_MARGIN)).expect("the words are few"));
 
 /// A line without its prefix.
 pub enum Content<'a> {
-    Record(LogLine<'a>),
-    /// It starts like a `TF_LOG=JSON` record.
+    Entry(LogLine<'a>),
+    /// It starts like a `TF_LOG=JSON` entry.
     Json(&'a [u8]),
-    /// More of a record, or the command's output.
+    /// More of an entry, or the command's output.
     Text(&'a [u8]),
 }
 
-impl Default for LineReader {
-    fn default() -> Self {
-        Self { lines: Lines::new(MAX_LINE), prefix: Prefix::default(), count: 0 }
-    }
-}
-
-impl LineReader {
-    /// The lines that these bytes complete. They are UTF-8, split anywhere, and empty at the log's
-    /// end. `spare` holds the lines that had to be joined or cleaned; the rest are not copied.
-    pub fn frame<'a>(
-        &mut self,
-        bytes: &'a [u8],
-        spare: &'a mut Vec<u8>,
-    ) -> Result<Vec<SavedLine<'a>>, LongLine> {
-        let bytes = if bytes.is_empty() && !self.lines.unfinished().is_empty() { b"\n" } else { bytes };
-        let is_plain = memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], bytes).is_none();
-        let whole = match (bytes.find_byte(b'\n'), bytes.rfind_byte(b'\n')) {
-            (Some(first), Some(last)) if bytes.len() <= MAX_LINE && is_plain => first + 1..last + 1,
-            _ => 0..0,
-        };
-        spare.clear();
-        for piece in [&bytes[..whole.start], &bytes[whole.end..]] {
-            self.lines.feed(piece, |line| {
-                let line = without_colours(line);
-                match line.find_byte(NO_BREAK_SPACE.as_bytes()[0]) {
-                    Some(_) => line.replace_into(NO_BREAK_SPACE, " ", spare),
-                    None => spare.extend_from_slice(&line),
-                }
-                spare.push(b'\n');
-            });
-        }
-        let mut framed = Vec::with_capacity(bytes.len() / 128);
-        for text in [spare, &bytes[whole]] {
-            for line in lines::complete(text) {
-                // Nearly every line of nearly every log is a record with nothing before it.
-                match self.prefix.is_absent().then(|| LogLine::parse(line)).flatten() {
-                    Some(entry) => {
-                        framed.push(SavedLine { line, prefix: Some(&[]), content: Content::Record(entry) })
-                    }
-                    None => framed.push(self.prefix.frame(line)),
-                }
-            }
-        }
-        if self.lines.overflowed() {
-            let before = framed.iter().take_while(|framed| framed.line.len() < MAX_LINE / 2).count();
-            return Err(LongLine(self.count + before as u64 + 1));
-        }
-        self.count += framed.len() as u64;
-        Ok(framed)
-    }
-}
-
-/// What came before the latest record, which its further lines have too.
+/// What came before the latest entry or the first output, which further lines have too.
 #[derive(Debug, Default)]
-struct Prefix {
+pub struct Prefix {
     bytes: Vec<u8>,
     words: usize,
     has_met_time: bool,
+    /// Output has shown where it starts, so text that only quotes output cannot mislead.
+    is_settled: bool,
 }
 
 impl Prefix {
-    fn is_absent(&self) -> bool {
-        self.has_met_time && self.bytes.is_empty()
+    /// A line was an entry from its first byte on.
+    #[inline]
+    pub fn note_absent(&mut self) {
+        self.bytes.clear();
+        (self.words, self.has_met_time) = (0, true);
     }
 
-    fn frame<'a>(&mut self, line: &'a [u8]) -> SavedLine<'a> {
+    /// Terraform's output has been recognised where it is taken to start.
+    pub fn settle(&mut self) {
+        self.is_settled = true;
+    }
+
+    /// Returns what came before an entry, unless that is unknown, and the rest of the line.
+    pub fn split<'a>(&mut self, line: &'a [u8]) -> (Option<&'a [u8]>, Content<'a>) {
         let rest = self.strip(line);
-        let text = SavedLine { line, prefix: None, content: Content::Text(rest) };
-        if rest.starts_with(b"  | ") || (self.is_absent() && line.starts_with(b"  ")) {
-            return text;
+        let is_absent = self.has_met_time && self.bytes.is_empty();
+        if rest.starts_with(b"  | ") || ((is_absent || self.is_settled) && rest.starts_with(b"  ")) {
+            return (None, Content::Text(rest));
         }
-        let Some((start, content)) =
-            LogLine::parse(line).map(|entry| (0, Content::Record(entry))).or_else(|| find(line))
-        else {
-            return text;
+        let Some((start, content)) = find(line) else {
+            let may_learn = !self.is_settled && !self.has_met_time && !terragrunt::has_prefix(line);
+            let Some(start) = may_learn.then(|| find_output(line)).flatten() else {
+                return (None, Content::Text(rest));
+            };
+            self.learn(&line[..start]);
+            return (None, Content::Text(&line[start..]));
         };
-        // A record that has lost its time, among others that have theirs, is a scrap with more before it.
-        let is_timed = !matches!(content, Content::Record(LogLine { stamp: [], .. }));
+        // An entry that has lost its time, among others that have theirs, is a scrap with more before it.
+        let is_timed = !matches!(content, Content::Entry(LogLine { stamp: [], .. }));
         self.has_met_time |= is_timed;
         let prefix = (is_timed || !self.has_met_time).then(|| &line[..start]);
-        if let Some(prefix) = prefix.filter(|_| start != 0 || !self.bytes.is_empty()) {
-            prefix.clone_into(&mut self.bytes);
-            self.words = prefix.fields_with(|letter| letter == ' ' || letter == '\t').count();
+        if let Some(prefix) = prefix {
+            self.learn(prefix);
         }
-        SavedLine { line, prefix, content }
+        (prefix, content)
+    }
+
+    fn learn(&mut self, prefix: &[u8]) {
+        prefix.clone_into(&mut self.bytes);
+        self.words =
+            prefix.split(|byte| matches!(byte, b' ' | b'\t')).filter(|word| !word.is_empty()).count();
     }
 
     /// A prefix's fields may vary in width, but not in number.
     fn strip<'a>(&self, line: &'a [u8]) -> &'a [u8] {
+        let Some(first) = self.bytes.first() else { return line };
+        // Jenkins gives a time to what a step prints, and none to its own lines.
+        if first.is_ascii_digit() && !line.first().is_some_and(u8::is_ascii_digit) {
+            return line;
+        }
         let padding = self.bytes.len() - self.bytes.trim_ascii_end().len();
         if let Some(&last) = self.bytes.last().filter(|_| padding == 0) {
             let count = self.bytes.iter().filter(|&&byte| byte == last).count();
@@ -149,8 +134,40 @@ impl Prefix {
     }
 }
 
-/// The record in a line, and where it starts.
+/// Where output starts in a line that has words which Terraform prints.
+fn find_output(line: &[u8]) -> Option<usize> {
+    let prefixed = (0..line.len().min(MAX_PREFIX)).find(|&start| terragrunt::has_prefix(&line[start..]));
+    if prefixed.is_some() {
+        return prefixed;
+    }
+    let anchor = ANCHORS.find(line)?;
+    let start = match anchor.pattern().as_usize() < AFTER_ADDRESS.len() {
+        true => address_start(&line[..anchor.start()]),
+        false => anchor.start(),
+    };
+    // Terragrunt before 0.67 has only the unit before each line, and the output's parser reads that.
+    let start = [&b"[/"[..], b"[./"].iter().find_map(|unit| line[..start].find(unit)).unwrap_or(start);
+    let text = &line[start..];
+    let is_quoted = line[..start].contains(&b'"') || line[..start].contains_str("-exec):");
+    (start <= MAX_PREFIX && !is_quoted && (text == "╷".as_bytes() || output::is_telling(text)))
+        .then_some(start)
+}
+
+/// Where the address starts that this text ends with. A key may hold any character.
+fn address_start(text: &[u8]) -> usize {
+    let mut is_in_key = false;
+    let before = text.iter().enumerate().rposition(|(at, &byte)| {
+        is_in_key ^= byte == b'"' && !text[..at].ends_with(b"\\");
+        !is_in_key && matches!(byte, b' ' | b'\t' | b':' | b'>' | b'|' | b'`')
+    });
+    before.map_or(0, |at| at + 1)
+}
+
+/// The entry in a line, and where it starts.
 fn find(line: &[u8]) -> Option<(usize, Content<'_>)> {
+    if json_line::starts_entry(line) {
+        return Some((0, Content::Json(line)));
+    }
     if let Some(found) = relogged(line) {
         return Some(found);
     }
@@ -164,9 +181,9 @@ fn find(line: &[u8]) -> Option<(usize, Content<'_>)> {
         match timed {
             // Some other program's log, or a Terraform's inside a provisioner.
             _ if line[..at].contains_str("-exec):") => return None,
-            Some((start, entry)) => return Some((start, Content::Record(entry))),
+            Some((start, entry)) => return Some((start, Content::Entry(entry))),
             None if entry.is_trace_level() || at == 0 => {
-                untimed = untimed.or(Some((at, Content::Record(entry))))
+                untimed = untimed.or(Some((at, Content::Entry(entry))))
             }
             None => {}
         }
@@ -174,16 +191,16 @@ fn find(line: &[u8]) -> Option<(usize, Content<'_>)> {
     untimed
 }
 
-/// Terragrunt logs Terraform's records again as its own: `12:00:01.234 TRACE  [unit] tofu: TF_LOG: text`.
+/// Terragrunt logs Terraform's entries again as its own: `12:00:01.234 TRACE  [unit] tofu: TF_LOG: text`.
 fn relogged(line: &[u8]) -> Option<(usize, Content<'_>)> {
     const MARK: &str = "TF_LOG: ";
-    let start =
-        line[..line.len().min(MAX_PREFIX)].find(MARK).filter(|&start| line[..start].ends_with(b": "))?;
+    let marks = |&start: &usize| line[start..].starts_with(MARK.as_bytes()) && line[..start].ends_with(b": ");
+    let start = memchr::memchr_iter(b'T', &line[..line.len().min(MAX_PREFIX)]).find(marks)?;
     let words = || line[..start].fields();
     let (time, level) = words()
         .zip(words().skip(1))
         .find(|(_, level)| LEVELS.iter().any(|known| known.as_bytes() == *level))?;
     let (stamp, level) = (&time[time.len().checked_sub(TIME_OF_DAY)?..], Level::named(level));
     let (source, text) = log_line::split_source(&line[start + MARK.len()..]);
-    Some((start, Content::Record(LogLine { stamp, level, source, text })))
+    Some((start, Content::Entry(LogLine { stamp, level, source, text })))
 }

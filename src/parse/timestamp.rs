@@ -18,12 +18,23 @@ pub struct LogClock {
     zone: Option<Offset>,
     /// The latest date, hour, minute and zone, and their seconds: most lines share them.
     minute: ([u8; 16], Vec<u8>, Option<u64>),
+    /// The latest time and its moment: a millisecond holds many lines.
+    latest: (Vec<u8>, Option<Moment>),
 }
 
 impl LogClock {
+    #[inline]
     pub fn moment(&mut self, stamp: &[u8]) -> Option<Moment> {
+        if self.latest.0 != stamp {
+            self.latest.1 = self.parse(stamp);
+            stamp.clone_into(&mut self.latest.0);
+        }
+        self.latest.1
+    }
+
+    fn parse(&mut self, stamp: &[u8]) -> Option<Moment> {
         if stamp.len() == TIME_OF_DAY {
-            return self.moment(&[b"1970-01-01T", stamp].concat());
+            return self.parse(&[b"1970-01-01T", stamp].concat());
         }
         let (minute, rest) = stamp.split_first_chunk::<16>()?;
         let (seconds, rest) = rest.split_first_chunk::<3>()?;

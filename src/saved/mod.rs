@@ -1,22 +1,32 @@
-//! The pipeline of a saved log: its lines in, a record out.
+//! The pipeline of a saved log: its lines in, a record out. The log may be a trace, a command's
+//! output, a CI job's log, or a mixture.
 
 mod blockers;
 mod conclusion;
+mod low_level;
 mod merge;
+mod printed_blockers;
+mod run;
 mod runs;
 
 use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
 
+use crate::diagnosis::advice::commands::TypedCommand;
+use crate::parse::MAX_LINE;
 use crate::parse::core_event::CoreEvent;
-use crate::parse::json_line;
+use crate::parse::json_line::{self, JsonHead};
 use crate::parse::log_line::LogLine;
 use crate::parse::output::{OutputParser, terragrunt};
-use crate::parse::output_event::OutputEvent;
-use crate::parse::prefix::{Content, SavedLine};
+use crate::parse::output_event::{Awaited, JobEnd, OutputEvent};
+use crate::parse::prefix::{Content, Prefix};
+use crate::parse::saved_line::{SavedLine, without_pasted_colours};
 use crate::parse::timestamp::{LogClock, TIME_OF_DAY};
 use crate::record::Record;
 use crate::state::MAX_VERTICES;
 use crate::time::Moment;
+use merge::TerragruntRun;
+use run::Clocks;
 use runs::SavedRuns;
 
 /// The most Terragrunt units that are told apart in one log.
@@ -25,124 +35,216 @@ pub const MAX_UNITS: usize = 1_000;
 /// Why a file cannot be explained.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
+    #[error("line {0} is longer than {limit} MiB, which no Terraform log has", limit = MAX_LINE >> 20)]
+    LongLine(u64),
     #[error("it has more than {MAX_VERTICES} vertices, the most that tfwatch follows")]
     ManyVertices,
     #[error("it has more than {MAX_UNITS} Terragrunt units, the most that tfwatch follows")]
     ManyUnits,
     #[error("it is empty")]
     Empty,
-    #[error("it is not a Terraform log; to get one, run with TF_LOG=TRACE and TF_LOG_PATH=FILE")]
-    NoLog,
     #[error(
-        "it is Terraform's output, not its log; to get the log, run with TF_LOG=TRACE and TF_LOG_PATH=FILE"
+        "it is not a Terraform log, and has none of the lines that Terraform prints as it works; \
+         to get a log, run with TF_LOG=TRACE and TF_LOG_PATH=FILE"
     )]
-    OnlyOutput,
+    NoLog,
 }
 
-/// The second half of the pipeline. The first is [`Framer`](super::Framer), which may work ahead of it.
+/// Follows a log's lines in order.
+#[derive(Default)]
 pub struct Replay {
-    clock: LogClock,
-    output: OutputParser,
+    prefix: Prefix,
+    parser: OutputParser,
+    log: SavedLog,
+    line_count: u64,
+    /// Room to rewrite a JSON entry in.
+    json: Vec<u8>,
+}
+
+/// All that the lines so far have shown.
+struct SavedLog {
+    clocks: Clocks,
     /// The first is for lines that name no Terragrunt unit.
     units: Vec<SavedRuns>,
-    /// The unit of the latest record.
+    unit_indexes: FxHashMap<String, usize>,
+    /// The unit of the latest entry, and that entry's time.
     current: usize,
     now: Moment,
-    has_lines: bool,
+    terragrunt: TerragruntRun,
     is_terraforms: bool,
-    has_output: bool,
     is_relogged: bool,
 }
 
-impl Default for Replay {
+impl Default for SavedLog {
     fn default() -> Self {
-        let (clock, output, current, now) = Default::default();
-        let (has_lines, is_terraforms, has_output, is_relogged) = Default::default();
-        let units = vec![SavedRuns::new(None)];
-        Self { clock, output, units, current, now, has_lines, is_terraforms, has_output, is_relogged }
+        Self {
+            clocks: Clocks { entries: LogClock::default(), output: LogClock::default() },
+            units: vec![SavedRuns::new(None)],
+            unit_indexes: FxHashMap::default(),
+            current: 0,
+            now: Moment::default(),
+            terragrunt: TerragruntRun::default(),
+            is_terraforms: false,
+            is_relogged: false,
+        }
     }
 }
 
 impl Replay {
     /// The next lines of the log.
     pub fn read(&mut self, lines: &[SavedLine<'_>]) -> Result<(), Unreadable> {
-        self.has_lines |= !lines.is_empty();
-        let mut json = Vec::new();
-        for SavedLine { line, prefix, content } in lines {
-            match content {
-                Content::Record(entry) => self.record(entry, *prefix),
-                Content::Json(text) => match json_line::parse(text, &mut json) {
-                    Some(entry) => self.record(&entry, *prefix),
-                    None => self.printed(text, line),
-                },
-                Content::Text(text) => {
-                    self.units[self.current].terraform.read_more(text);
-                    self.printed(text, line);
+        for (index, line) in lines.iter().enumerate() {
+            match line {
+                SavedLine::Entry(entry, event) => {
+                    self.prefix.note_absent();
+                    self.log.current = 0;
+                    self.log.entry(entry, event);
                 }
+                SavedLine::Text { text, job_stamp } => self.text(&without_pasted_colours(text), job_stamp),
+                SavedLine::TooLong => return Err(Unreadable::LongLine(self.line_count + index as u64 + 1)),
             }
         }
-        if self.units.iter().any(SavedRuns::overflowed)
-            || self.units.iter().map(SavedRuns::vertices).sum::<usize>() > MAX_VERTICES
+        self.line_count += lines.len() as u64;
+        let runs = || self.log.units.iter().map(|unit| &unit.latest);
+        if runs().any(|run| run.overflowed())
+            || runs().map(|run| run.vertices()).sum::<usize>() > MAX_VERTICES
         {
             Err(Unreadable::ManyVertices)
-        } else if self.units.len() > MAX_UNITS + 1 {
+        } else if self.log.units.len() > MAX_UNITS + 1 {
             Err(Unreadable::ManyUnits)
         } else {
             Ok(())
         }
     }
 
+    /// The command lines that the record may rest on. Raw: they may hold secrets.
+    pub fn commands(&self) -> impl Iterator<Item = &[String]> {
+        let runs = self.log.units.iter().flat_map(SavedRuns::kept);
+        let invocations = runs.filter_map(|run| run.terraform.invocation.as_ref());
+        invocations
+            .flat_map(|it| [&it.argv[..], &it.arguments])
+            .chain([&self.log.terragrunt.typed.command[..]])
+    }
+
     pub fn finish(self) -> Result<Record, Unreadable> {
-        match (self.is_terraforms, self.has_output, self.has_lines) {
-            (true, ..) => Ok(SavedRuns::merge(self.units, &self.clock)),
-            (_, true, _) => Err(Unreadable::OnlyOutput),
-            (.., false) => Err(Unreadable::Empty),
-            _ => Err(Unreadable::NoLog),
+        let SavedLog { units, clocks, terragrunt, is_terraforms, .. } = self.log;
+        match self.line_count {
+            0 => Err(Unreadable::Empty),
+            _ if !is_terraforms => Err(Unreadable::NoLog),
+            _ => Ok(merge::record(units, &terragrunt, &clocks)),
         }
     }
 
-    fn record(&mut self, entry: &LogLine<'_>, prefix: Option<&[u8]>) {
-        self.now = self.clock.moment(entry.stamp).unwrap_or(self.now);
-        self.current = match prefix {
-            None => self.current,
-            Some([]) => 0,
-            Some(prefix) => self.unit(terragrunt::unit_in(prefix)),
+    fn text(&mut self, line: &[u8], job_stamp: &[u8]) {
+        let Self { prefix, parser, log, json, .. } = self;
+        let (before, content) = prefix.split(line);
+        let (text, stamp) = match content {
+            Content::Entry(entry) => return log.entry_behind(before, &entry),
+            Content::Json(text) => match json_line::parse(text, json) {
+                Some(entry) => return log.entry_behind(before, &entry),
+                None => (text, JsonHead::of(text).timestamp),
+            },
+            Content::Text(text) => {
+                log.units[log.current].latest.terraform.read_more(text);
+                (text, job_stamp.into())
+            }
         };
-        self.is_relogged |= entry.stamp.len() == TIME_OF_DAY;
-        // Terragrunt lets through scraps of the levels that it hides.
-        if self.is_relogged && entry.stamp.is_empty() && !self.units[self.current].terraform.is_legible {
-            return;
-        }
-        let event = CoreEvent::of(entry);
-        self.is_terraforms = self.is_terraforms
-            || !matches!(event, CoreEvent::Other | CoreEvent::Chatter | CoreEvent::Outside(_))
-            || entry.source.contains_str("terraform-provider-")
-            || entry.text.starts_with(b"backend/");
-        self.units[self.current].read(entry, &event, &self.clock, self.now);
-    }
-
-    fn printed(&mut self, text: &[u8], line: &[u8]) {
-        let mut output = std::mem::take(&mut self.output);
-        output.read(text, |_, event| {
+        // An entry behind Terragrunt's prefix makes that the prefix of all lines, but it names their unit.
+        let cut_off = line.strip_suffix(text).unwrap_or_default();
+        let terragrunt_at = (0..cut_off.len()).find(|&start| terragrunt::has_prefix(&line[start..]));
+        let text = terragrunt_at.map_or(text, |start| &line[start..]);
+        let has_terragrunt_prefix = terragrunt::has_prefix(text);
+        log.terragrunt.typed.under_terragrunt |= has_terragrunt_prefix;
+        parser.read(text, |unit, event| {
             if event != OutputEvent::Other {
-                self.has_output = true;
-                let unit = self.unit(terragrunt::unit_in(line));
-                self.units[unit].read_output(&event, self.now);
+                let is_own = is_terraforms(&event, text);
+                if is_own && matches!(event, OutputEvent::About(..) | OutputEvent::Planned(_)) {
+                    prefix.settle();
+                }
+                log.output(unit, event, &stamp, is_own);
             }
         });
-        self.output = output;
+    }
+}
+
+/// Whether only Terraform or Terragrunt would have printed this line.
+fn is_terraforms(event: &OutputEvent<'_>, line: &[u8]) -> bool {
+    match event {
+        OutputEvent::Error(summary) => {
+            let is_boxed_or_json = !line.starts_with(b"Error") && !line.starts_with(b"Failed");
+            is_boxed_or_json || summary.contains("state lock") || summary.contains(" state: ")
+        }
+        OutputEvent::Awaits(Awaited::Prompt(question)) => {
+            question.contains("terragrunt") || line.ends_with(b"Enter a value:") && !question.is_empty()
+        }
+        OutputEvent::Awaits(Awaited::Download(what)) => what.contains("provider "),
+        OutputEvent::Command(_)
+        | OutputEvent::JobEnded(_)
+        | OutputEvent::MovedOn
+        | OutputEvent::Stopping
+        | OutputEvent::TerragruntError(_) => false,
+        OutputEvent::Version { .. } => json_line::starts_entry(line),
+        _ => true,
+    }
+}
+
+impl SavedLog {
+    fn entry_behind(&mut self, prefix: Option<&[u8]>, entry: &LogLine<'_>) {
+        if let Some(prefix) = prefix {
+            self.current = self.unit(terragrunt::unit_in(prefix));
+        }
+        self.is_relogged |= entry.stamp.len() == TIME_OF_DAY;
+        // Terragrunt lets through scraps of the levels that it hides.
+        let is_scrap = self.is_relogged && entry.stamp.is_empty();
+        if !is_scrap || self.units[self.current].latest.terraform.is_legible {
+            self.entry(entry, &CoreEvent::of(entry));
+        }
+    }
+
+    #[inline]
+    fn entry(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>) {
+        self.now = self.clocks.entries.moment(entry.stamp).unwrap_or(self.now);
+        self.is_terraforms = self.is_terraforms
+            || !matches!(event, CoreEvent::Other | CoreEvent::Chatter | CoreEvent::Outside(_))
+            || entry.source.starts_with(b"provider")
+            || entry.source.contains_str("terraform-provider-")
+            || ["backend/", "Meta.Backend", "statemgr.", "providercache."]
+                .iter()
+                .any(|it| entry.text.starts_with_str(it))
+            || entry.text.contains_str("Transformer");
+        self.units[self.current].read_entry(entry, event, self.now);
+    }
+
+    fn output(&mut self, unit: Option<&str>, event: OutputEvent<'_>, stamp: &[u8], is_own: bool) {
+        self.is_terraforms |= is_own;
+        let time = self.clocks.output.moment(stamp);
+        match event {
+            OutputEvent::Terragrunt(event) => self.terragrunt.queue.read(&event),
+            OutputEvent::TerragruntError(summary) => self.terragrunt.note_error(unit, &summary),
+            OutputEvent::Command(words) if words[0] == "terragrunt" => {
+                self.terragrunt.typed = TypedCommand { command: words, ..TypedCommand::default() };
+            }
+            // These reach every unit that is still at work.
+            OutputEvent::JobEnded(JobEnd::Succeeded) => {}
+            OutputEvent::JobEnded(_) | OutputEvent::Stopping if unit.is_none() => {
+                self.units.iter_mut().for_each(|unit| unit.read_output(&event, time, is_own));
+            }
+            event => {
+                let unit = self.unit(unit);
+                self.units[unit].read_output(&event, time, is_own);
+            }
+        }
     }
 
     fn unit(&mut self, name: Option<&str>) -> usize {
-        let is_named = |unit: &SavedRuns| unit.terraform.origin.unit.as_deref() == name;
-        if is_named(&self.units[self.current]) {
-            return self.current;
+        let Some(name) = name else { return 0 };
+        if let Some(&index) = self.unit_indexes.get(name) {
+            return index;
         }
-        self.units.iter().position(is_named).unwrap_or_else(|| {
-            if self.units.len() <= MAX_UNITS + 1 {
-                self.units.push(SavedRuns::new(name.map(str::to_owned)));
-            }
-            self.units.len() - 1
-        })
+        if self.units.len() <= MAX_UNITS + 1 {
+            self.unit_indexes.insert(name.to_owned(), self.units.len());
+            self.units.push(SavedRuns::new(Some(name.to_owned())));
+        }
+        self.units.len() - 1
     }
 }

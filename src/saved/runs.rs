@@ -1,148 +1,173 @@
-//! Tells apart the runs that were appended to one log.
+//! Tells apart the runs that follow each other in one log, and picks the one to explain.
 
-use crate::address;
-use crate::diagnosis::at_interrupt::{self, AtInterrupt};
+use super::run::{Clocks, SavedRun};
+use crate::diagnosis::advice::commands::TypedCommand;
+use crate::diagnosis::blockers::InFlight;
 use crate::parse::core_event::CoreEvent;
 use crate::parse::log_line::LogLine;
-use crate::parse::output_event::{OutputEvent, WorkEvent};
-use crate::parse::timestamp::LogClock;
-use crate::record::{Blocker, Cause, Record};
-use crate::state::Origin;
+use crate::parse::output_event::OutputEvent;
+use crate::record::{Cause, Record, Version};
 use crate::state::invocation::Purpose;
-use crate::state::terraform::Terraform;
 use crate::time::Moment;
+use crate::{address, masking};
 
-/// Files are appended to, so one unit's log may hold several runs.
+const MAX_LEFT_IN_FLIGHT: usize = 100;
+
+/// Files are appended to, and a CI job runs several commands, so one unit's log may hold several runs.
 #[derive(Debug)]
 pub struct SavedRuns {
-    /// The latest run.
-    pub terraform: Terraform,
-    pub at_interrupt: Option<AtInterrupt>,
-    pub span: Option<(Moment, Moment)>,
-    pub interrupted_at: Option<Moment>,
-    /// Its output names resources, so it says which have finished.
-    pub has_output: bool,
-    pub has_errored_state: bool,
-    /// The latest earlier run that has anything to tell.
-    earlier: Option<Record>,
+    pub latest: SavedRun,
+    /// The last of the earlier runs that matter most.
+    earlier: Option<(Weight, SavedRun)>,
     /// What earlier runs ended on. They may have gone on beside the latest one.
-    left_in_flight: Vec<Blocker>,
+    left_in_flight: Vec<InFlight>,
+    /// The first error of the latest earlier run that had one, with that run's number. Raw.
+    earlier_error: Option<(usize, String)>,
+    /// How many runs came before the latest.
     count: usize,
+    /// The number of the run in `earlier`.
+    earlier_number: usize,
+    /// Each run logs its version just before its arguments.
+    next_version: Option<Version>,
+}
+
+/// How much a run matters. A `version` or an `output` after an apply must not hide that apply.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Weight {
+    /// Nothing but a command line.
+    Empty,
+    Minor,
+    /// It planned, applied, failed or hung.
+    Major,
 }
 
 impl SavedRuns {
     pub fn new(unit: Option<String>) -> Self {
         Self {
-            terraform: Terraform::new(Origin { unit, ..Origin::default() }),
-            at_interrupt: None,
-            span: None,
-            interrupted_at: None,
-            has_output: false,
-            has_errored_state: false,
+            latest: SavedRun::new(unit),
             earlier: None,
             left_in_flight: Vec::new(),
+            earlier_error: None,
             count: 0,
+            earlier_number: 0,
+            next_version: None,
         }
     }
 
-    pub fn vertices(&self) -> usize {
-        self.terraform.graph.vertices.len()
+    pub fn kept(&self) -> impl Iterator<Item = &SavedRun> {
+        self.earlier.iter().map(|(_, run)| run).chain([&self.latest])
     }
 
-    pub fn overflowed(&self) -> bool {
-        self.terraform.graph.overflowed
-    }
-
-    pub fn read(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, clock: &LogClock, now: Moment) {
+    #[inline]
+    pub fn read_entry(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, now: Moment) {
         match event {
-            CoreEvent::Launched(_) => self.begin_run(clock),
-            // The next run's first lines say nothing of when this one ended.
-            CoreEvent::Version { .. } => {
-                self.terraform.read(entry, event, self.span.map_or(now, |_| self.terraform.advanced));
-                return;
+            CoreEvent::Version { tool, version } => {
+                let version = String::from_utf8_lossy(version).into();
+                self.next_version = Some(Version { name: (*tool).into(), version });
             }
-            CoreEvent::Interrupted => self.interrupted_at = self.interrupted_at.or(Some(now)),
+            CoreEvent::Launched(_) => {
+                self.begin_run();
+                self.latest.terraform.tool_version = self.next_version.take();
+            }
             _ => {}
         }
-        if self.span.is_none() {
-            (self.terraform.advanced, self.terraform.outside.began) = (now, now);
-        }
-        // A cut may have cost the first line its time.
-        let timed = self.span.filter(|(first, _)| *first != Moment::default());
-        self.span = Some(timed.map_or((now, now), |(first, last)| (first, last.max(now))));
-        self.has_errored_state |=
-            entry.is_trace_level() && entry.text.ends_with(b"snapshot at errored.tfstate");
-        at_interrupt::read(&mut self.at_interrupt, &mut self.terraform, entry, event, now);
+        self.latest.read_entry(entry, event, now);
     }
 
-    pub fn read_output(&mut self, event: &OutputEvent, now: Moment) {
-        self.has_output |=
-            matches!(event, OutputEvent::About(_, WorkEvent::Began { .. } | WorkEvent::Completed { .. }));
-        if matches!(event, OutputEvent::Completed(_)) {
-            self.terraform.outside.conclude();
+    pub fn read_output(&mut self, event: &OutputEvent<'_>, time: Option<Moment>, is_own: bool) {
+        if self.latest.is_followed_by(event, time) {
+            self.begin_run();
         }
-        self.has_errored_state |= *event == OutputEvent::ErroredState;
-        if *event == OutputEvent::Interrupted && self.span.is_some() {
-            self.interrupted_at = self.interrupted_at.or(Some(now));
-            at_interrupt::take(&mut self.at_interrupt, &mut self.terraform, now);
-        }
-        self.terraform.read_output(event, now);
+        self.latest.read_output(event, time, is_own);
     }
 
-    fn begin_run(&mut self, clock: &LogClock) {
-        if self.terraform.invocation.is_some() || self.vertices() > 0 {
-            let record = self.conclude(clock);
-            self.count += 1;
-            self.left_in_flight
-                .extend(record.blockers.iter().filter(|blocker| blocker.vertex.is_some()).cloned());
-            self.left_in_flight.drain(..self.left_in_flight.len().saturating_sub(100));
-            if self.has_news(&record) || self.earlier.is_none() {
-                self.earlier = Some(record);
+    fn begin_run(&mut self) {
+        let fresh = SavedRun::new(self.latest.terraform.origin.unit.clone());
+        let mut run = std::mem::replace(&mut self.latest, fresh);
+        if !run.has_begun() {
+            return;
+        }
+        let in_flight = run.settle();
+        let weight = weight(&run, &in_flight);
+        self.count += 1;
+        self.left_in_flight.extend(in_flight.into_iter().filter(|work| work.blocker.vertex.is_some()));
+        self.left_in_flight.drain(..self.left_in_flight.len().saturating_sub(MAX_LEFT_IN_FLIGHT));
+        if let Some(error) = run.first_error().filter(|_| weight == Weight::Major) {
+            self.earlier_error = Some((self.count, error.to_owned()));
+        }
+        if self.earlier.as_ref().is_none_or(|(known, _)| weight >= *known) {
+            (self.earlier, self.earlier_number) = (Some((weight, run)), self.count);
+        }
+    }
+
+    /// The run that matters, and its record.
+    pub fn finish(mut self, typed: &TypedCommand, clocks: &Clocks) -> Option<(SavedRun, Record)> {
+        let in_flight = self.latest.settle();
+        let latest_weight = weight(&self.latest, &in_flight);
+        let total = self.count + usize::from(latest_weight > Weight::Empty);
+        let mut notes = Vec::new();
+        let (run, number) = match self.earlier.take() {
+            Some((weight, run)) if weight > latest_weight => {
+                let later_error = self.latest.first_error().map(masking::line);
+                notes.extend(later_error.map(|error| format!("Later in the log there is an error: {error}")));
+                (run, self.earlier_number)
             }
+            _ => (std::mem::take(&mut self.latest), total),
+        };
+        run.span?;
+        let mut in_flight = run.in_flight(&mut notes);
+        if number == total {
+            self.place_with_earlier_runs(&mut in_flight);
         }
-        // The version is logged just before the arguments.
-        let version = self.terraform.tool_version.take();
-        let fresh = Self::new(self.terraform.origin.unit.take());
-        let Self { earlier, left_in_flight, count, .. } = std::mem::replace(self, fresh);
-        (self.earlier, self.left_in_flight, self.count) = (earlier, left_in_flight, count);
-        self.terraform.tool_version = version;
+        if total > 1 {
+            let which =
+                if number == total { "the last" } else { "the last that planned, applied, failed or hung" };
+            notes.push(format!("The log holds {total} runs, and this is {which}."));
+        }
+        let earlier = self.left_in_flight.last().and_then(|work| work.blocker.vertex.as_deref());
+        if let Some(vertex) = earlier.filter(|_| in_flight.is_empty()) {
+            notes.push(format!("An earlier run ended, or was joined by the next, with {vertex} in flight."));
+        }
+        if let Some((_, error)) = self.earlier_error.filter(|(failed, _)| *failed < number) {
+            notes.push(format!("An earlier run failed: {}", masking::line(&error)));
+        }
+        let record = run.conclude(in_flight, notes, typed, clocks);
+        Some((run, record))
     }
 
-    /// A `version` or an `output` after a run must not hide that run.
-    fn has_news(&self, record: &Record) -> bool {
-        self.terraform.has_walked
-            || !record.blockers.is_empty()
-            || self.terraform.purpose() == Some(Purpose::Operation)
-    }
-
-    pub fn finish(mut self, clock: &LogClock) -> Option<Record> {
-        self.span?;
-        let latest = self.conclude(clock);
-        let is_latest = self.has_news(&latest) || self.earlier.is_none();
-        let mut record = if is_latest { latest } else { self.earlier? };
-        for blocker in record.blockers.iter_mut().filter(|blocker| blocker.cause == Cause::Unknown) {
-            if let Some(known) = self.left_in_flight.iter().rfind(|known| known.vertex == blocker.vertex) {
-                *blocker = Blocker { waiting: std::mem::take(&mut blocker.waiting), ..known.clone() };
-            }
-        }
+    /// Heartbeats that the latest run does not explain may be those of an earlier run that hangs on.
+    fn place_with_earlier_runs(&self, in_flight: &mut Vec<InFlight>) {
+        let earlier = |work: &InFlight| {
+            self.left_in_flight.iter().rfind(|known| known.blocker.vertex == work.blocker.vertex)
+        };
+        let is_only_awaited =
+            |work: &InFlight| work.blocker.cause == Cause::Unknown && work.blocker.action.is_none();
         // The other instances that heartbeats name were queued behind those.
-        let block = |blocker: &Blocker| blocker.vertex.as_deref().map(address::without_keys);
-        let is_known =
-            |blocker: &Blocker| self.left_in_flight.iter().any(|known| known.vertex == blocker.vertex);
-        let running: Vec<_> = record.blockers.iter().filter(|blocker| is_known(blocker)).map(block).collect();
-        record.blockers.retain(|blocker| {
-            blocker.cause != Cause::Unknown || is_known(blocker) || !running.contains(&block(blocker))
+        let block = |work: &InFlight| work.blocker.vertex.as_deref().map(address::without_keys);
+        let running: Vec<_> = in_flight.iter().filter(|work| earlier(work).is_some()).map(block).collect();
+        in_flight.retain(|work| {
+            !is_only_awaited(work) || earlier(work).is_some() || !running.contains(&block(work))
         });
-        if self.count > 0 {
-            let which = if is_latest { "the last" } else { "the last that planned, applied or hung" };
-            record.notes.push(format!("The log holds {} runs, and this is {which}.", self.count + 1));
+        for work in in_flight.iter_mut().filter(|work| is_only_awaited(work)) {
+            if let Some(known) = earlier(work) {
+                let waiting = std::mem::take(&mut work.blocker.waiting);
+                *work = known.clone();
+                work.blocker.waiting = waiting;
+            }
         }
-        let mut earlier = self.left_in_flight.iter().rev().filter_map(|blocker| blocker.vertex.as_deref());
-        if let Some(vertex) = earlier.next().filter(|_| record.blockers.is_empty()) {
-            record
-                .notes
-                .push(format!("An earlier run ended, or was joined by the next, with {vertex} in flight."));
-        }
-        Some(record)
+    }
+}
+
+fn weight(run: &SavedRun, in_flight: &[InFlight]) -> Weight {
+    let terraform = &run.terraform;
+    let has_operated = terraform.has_walked || run.has_work_output || terraform.printed.planned.is_some();
+    let has_failed = terraform.has_failed && (run.has_own_output || terraform.invocation.is_some());
+    match terraform.purpose() {
+        _ if !in_flight.is_empty() => Weight::Major,
+        _ if !run.has_begun() && !run.has_entries && run.job_end.is_none() => Weight::Empty,
+        Some(Purpose::Operation) => Weight::Major,
+        Some(Purpose::Inspect) if !has_failed || run.subcommand() != "validate" => Weight::Minor,
+        _ if has_operated || has_failed || terraform.printed.completed.is_some() => Weight::Major,
+        _ => Weight::Minor,
     }
 }

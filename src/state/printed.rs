@@ -81,6 +81,7 @@ pub struct Printed {
     /// The lock that an error names.
     pub lock: Option<Lock>,
     pub wrote_errored_state: bool,
+    was_interrupted: bool,
     replaced: FxHashSet<String>,
 }
 
@@ -93,6 +94,9 @@ impl Printed {
                 (self.planned, self.completed) = (Some(*counts), None);
                 self.unended.clear();
             }
+            // Old versions call an apply complete after an interrupt, whatever that left undone.
+            OutputEvent::Completed(counts) if self.was_interrupted && !self.is_all_done(*counts) => {}
+            OutputEvent::Interrupted | OutputEvent::Stopping => return self.was_interrupted = true,
             OutputEvent::Completed(counts) => {
                 self.completed = Some(*counts);
                 self.unended.clear();
@@ -169,6 +173,10 @@ impl Printed {
     /// Whether it has printed its last word on its work.
     pub fn has_finished(&self) -> bool {
         self.completed.is_some() || !self.errors.is_empty()
+    }
+
+    fn is_all_done(&self, done: Counts) -> bool {
+        self.unended.is_empty() && self.planned.is_none_or(|planned| planned == done)
     }
 
     fn has_error(&self, words: &str) -> bool {

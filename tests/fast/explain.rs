@@ -21,6 +21,17 @@ fn vertices(record: &Value) -> Vec<&str> {
     record["blockers"].as_array().unwrap().iter().map(|blocker| blocker["vertex"].as_str().unwrap()).collect()
 }
 
+fn without_times(mut record: Value) -> Value {
+    for key in ["started_at", "ended_at", "diagnosed_at", "interrupts"] {
+        record[key].take();
+    }
+    for blocker in record["blockers"].as_array_mut().into_iter().flatten() {
+        blocker["since"].take();
+        blocker["next_steps"].take();
+    }
+    record
+}
+
 fn each_line(log: &str, change: impl Fn(usize, &str) -> String) -> Vec<u8> {
     log.lines().enumerate().flat_map(|(index, line)| (change(index, line) + "\n").into_bytes()).collect()
 }
@@ -56,7 +67,10 @@ fn every_way_of_saving_a_log_gives_the_same_record() {
             ("grep -n", each_line(&log, |index, line| format!("{index}:{line}"))),
             ("a forum's indent", each_line(&log, |_, line| format!("    {line}"))),
         ];
-        let clean = explain(&log);
+        // Output has no times of its own, so those of a CI system add to what is known.
+        let has_times = log.contains("Z [") || log.contains("0 [") || log.contains("@timestamp");
+        let explain = |log: Vec<u8>| if has_times { explain(log) } else { without_times(explain(log)) };
+        let clean = explain(log.clone().into());
         assert!(clean.is_object(), "{clean}");
         for (name, form) in forms {
             assert_eq!(explain(form), clean, "{} with {name}", path.display());
@@ -164,8 +178,9 @@ fn what_is_no_log_or_past_a_limit_is_refused() {
         (Vec::new(), "it is empty"),
         (b"Dear diary\n".to_vec(), "not a Terraform log"),
         (b"2026-03-04T09:15:02.113Z [INFO]  core: vault is unsealed\n".to_vec(), "not a Terraform log"),
-        (b"\x1f\x8b\x08\0\0\0\0\0\xff\xfe\n\x80".to_vec(), "not a Terraform log"),
-        (b"a.b: Still creating... [10s elapsed]\n".to_vec(), "output, not its log"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\xff\xfe\xff\xff".to_vec(), "deflate"),
+        (b"PK\x03\x04\x14\0".to_vec(), "it is a zip archive"),
+        (b"$ npm test\nError: no tests\nERROR: Job failed: exit code 1\n".to_vec(), "not a Terraform log"),
         ([b"first\n", &vec![b'x'; MAX_LINE + 1][..]].concat(), "line 2 is longer than 8 MiB"),
         (many.collect::<String>().into_bytes(), "more than 200000 vertices"),
     ] {

@@ -82,6 +82,10 @@ impl Diagnostics {
         event.or((inside.is_some() || text.is_empty()).then_some(OutputEvent::Other))
     }
 
+    pub fn is_open(&self) -> bool {
+        self.part != DiagnosticPart::Outside
+    }
+
     pub fn open_error(&mut self, summary: &str) -> OutputEvent<'static> {
         self.part = DiagnosticPart::BeforePlace;
         self.lock = None;

@@ -30,8 +30,10 @@ pub fn read(text: &str) -> Option<OutputEvent<'static>> {
         OutputEvent::AcquiringLock
     } else if starts("Releasing state lock.") {
         OutputEvent::ReleasingLock
-    } else if starts("Stopping operation...") || starts("Two interrupts received.") {
+    } else if starts("Stopping operation...") {
         OutputEvent::Stopping
+    } else if starts("Two interrupts received.") {
+        OutputEvent::InterruptedTwice
     } else if matches!(text, "Apply cancelled." | "Destroy cancelled.") {
         OutputEvent::Declined
     } else if starts("Initializing the backend...") || starts("Initializing HCP Terraform...") {

@@ -12,9 +12,10 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use super::json_line;
+use super::colours;
+use super::json_line::{self, JsonHead};
 use super::output_event::{Awaited, ErrorPlace, OutputEvent, WorkEvent};
-use crate::masking::patterns;
+use crate::masking;
 use crate::record::Action;
 use diagnostic::Diagnostics;
 use terragrunt::{Speaker, TerragruntWords};
@@ -38,12 +39,15 @@ impl OutputParser {
     /// Passes on what a line without colours says, with the Terragrunt unit that it is marked with.
     /// A line of `-json` output may say several things.
     pub fn read(&mut self, line: &[u8], mut each: impl FnMut(Option<&str>, OutputEvent<'_>)) {
+        if self.is_bulk(line) {
+            return each(None, OutputEvent::Other);
+        }
         let line = line[..line.len().min(MAX_OUTPUT_LINE)].to_str_lossy();
         let line = line.trim_ascii_end();
         let marked = terragrunt::split(line);
         let (unit, text) = marked.as_ref().map_or((None, line), |marked| (marked.unit, marked.text));
         let own = match marked.map(|marked| marked.speaker) {
-            Some(Speaker::Terragrunt) => Some(self.terragrunt.message(unit, text)),
+            Some(Speaker::Terragrunt { is_error }) => Some(self.terragrunt.message(unit, text, is_error)),
             Some(Speaker::Terraform) => {
                 self.terragrunt.end_message();
                 None
@@ -59,6 +63,14 @@ impl OutputParser {
         } else {
             each(unit, words.line(text));
         }
+    }
+
+    /// Most of a plan's diff, and of a log entry's further lines, is indented and tells nothing.
+    #[inline]
+    fn is_bulk(&self, line: &[u8]) -> bool {
+        matches!(line, [b' ', b' ', third, ..] if !matches!(third, b'#' | b'E'))
+            && !self.unmarked.diagnostics.is_open()
+            && !self.terragrunt.is_in_message()
     }
 
     fn words_of(&mut self, unit: Option<&str>) -> &mut TerraformWords {
@@ -128,7 +140,7 @@ impl TerraformWords {
                 return OutputEvent::Interrupted;
             }
             Previous::ToViewThisRun if text.starts_with("http") && text.contains("/runs/") => {
-                return OutputEvent::RemoteRun(patterns::url(text));
+                return OutputEvent::RemoteRun(masking::url(text));
             }
             _ => {}
         }
@@ -160,9 +172,9 @@ impl TerraformWords {
         }
     }
 
-    /// Fields are found by their keys, so that a line that was cut still gives its message.
+    /// A line that was cut still gives the fields before the cut.
     fn json(&mut self, line: &[u8], mut each: impl FnMut(OutputEvent<'_>)) {
-        let Some(message) = json_line::string_at(line, "\"@message\":") else { return };
+        let message = json_line::text_of(JsonHead::of(line).message);
         if let Some(summary) = message.strip_prefix("Error: ") {
             each(self.diagnostics.open_error(summary.lines().next().unwrap_or_default()));
             if let Some(address) = json_line::string_at(line, "\"address\":") {
@@ -192,7 +204,11 @@ fn plain(value: &str) -> Option<String> {
 
 pub fn without_colours(line: &[u8]) -> Cow<'_, [u8]> {
     match memchr::memchr(0x1b, line) {
-        Some(_) => Cow::Owned(anstream::adapter::strip_bytes(line).into_vec()),
+        Some(_) => {
+            let mut plain = Vec::with_capacity(line.len());
+            colours::strip_into(line, &mut plain);
+            Cow::Owned(plain)
+        }
         None => Cow::Borrowed(line),
     }
 }

@@ -10,7 +10,7 @@ pub const LEVELS: [&str; 7] = ["STDOUT", "STDERR", "TRACE", "DEBUG", "INFO", "WA
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Speaker {
     Terraform,
-    Terragrunt,
+    Terragrunt { is_error: bool },
 }
 
 /// A line that has Terragrunt's prefix.
@@ -42,11 +42,12 @@ pub fn split(line: &str) -> Option<MarkedLine<'_>> {
     let rest = line[13..].trim_start_matches(|letter: char| letter.is_ascii_uppercase()).trim_ascii_start();
     let (unit, rest) = bracketed(rest).map_or((None, rest), |(unit, rest)| (Some(unit), rest));
     let (first, after) = rest.split_at(rest.bytes().position(|byte| byte == b' ').unwrap_or(rest.len()));
+    let is_error = line[13..].starts_with("ERROR");
     // The program may have any name.
     let is_output = line[13..].starts_with("STD") || first.contains("terraform") || first.contains("tofu");
     Some(match first.ends_with(':') && is_output {
         true => MarkedLine { unit, speaker: Speaker::Terraform, text: after.get(1..).unwrap_or_default() },
-        false => MarkedLine { unit, speaker: Speaker::Terragrunt, text: rest },
+        false => MarkedLine { unit, speaker: Speaker::Terragrunt { is_error }, text: rest },
     })
 }
 
@@ -90,7 +91,7 @@ pub struct TerragruntWords {
 
 impl TerragruntWords {
     /// The first line of one of Terragrunt's own messages.
-    pub fn message(&mut self, unit: Option<&str>, text: &str) -> OutputEvent<'static> {
+    pub fn message(&mut self, unit: Option<&str>, text: &str, is_error: bool) -> OutputEvent<'static> {
         let has = |words: &str| text.contains(words);
         let lists_units =
             has(" will be processed in ") || has("units will be run") || text.starts_with("- Unit ");
@@ -109,7 +110,13 @@ impl TerragruntWords {
         if has("signal received") {
             return OutputEvent::Stopping;
         }
-        queued(text).or_else(|| did_not_run(text)).or_else(|| question(text)).unwrap_or(OutputEvent::Other)
+        let event = queued(text).or_else(|| did_not_run(text)).or_else(|| question(text));
+        let is_summary = is_error && self.message != OpenMessage::Errors;
+        event.or_else(|| is_summary.then(|| own_error(text))).unwrap_or(OutputEvent::Other)
+    }
+
+    pub fn is_in_message(&self) -> bool {
+        self.message != OpenMessage::None
     }
 
     pub fn end_message(&mut self) {
@@ -119,18 +126,22 @@ impl TerragruntWords {
     /// A line without a prefix. Returns nothing if it is not Terragrunt's.
     #[inline]
     pub fn further_line(&mut self, text: &str) -> Option<OutputEvent<'static>> {
-        let event = match self.message {
-            OpenMessage::None => return question(text),
-            OpenMessage::Repeat if text.starts_with("exit status ") => None,
-            OpenMessage::Repeat => Some(OutputEvent::Other),
-            _ if text.is_empty() => Some(OutputEvent::Other),
-            OpenMessage::Queue if text == "." || text.starts_with("Group ") => Some(OutputEvent::Other),
-            OpenMessage::Queue => queued(text),
-            OpenMessage::Errors if text.starts_with([' ', '\t', '*']) => {
-                did_not_run(text.trim_start_matches([' ', '\t', '*'])).or(Some(OutputEvent::Other))
-            }
-            OpenMessage::Errors => None,
-        };
+        let event =
+            match self.message {
+                OpenMessage::None => return question(text),
+                OpenMessage::Repeat if text.starts_with("exit status ") => None,
+                OpenMessage::Repeat => Some(OutputEvent::Other),
+                _ if text.is_empty() => Some(OutputEvent::Other),
+                OpenMessage::Queue if text == "." || text.starts_with("Group ") => Some(OutputEvent::Other),
+                OpenMessage::Queue => queued(text),
+                OpenMessage::Errors if text.starts_with([' ', '\t', '*']) => {
+                    let item = text.trim_start().strip_prefix("* ");
+                    Some(item.map_or(OutputEvent::Other, |item| {
+                        did_not_run(item).unwrap_or_else(|| own_error(item))
+                    }))
+                }
+                OpenMessage::Errors => None,
+            };
         if event.is_none() {
             self.end_message();
         }
@@ -148,6 +159,10 @@ fn queued(text: &str) -> Option<OutputEvent<'static>> {
 fn did_not_run(text: &str) -> Option<OutputEvent<'static>> {
     let (unit, _) = text.strip_prefix("Unit '")?.split_once("' did not run")?;
     Some(OutputEvent::Terragrunt(UnitEvent::DidNotRun(without_dot(unit).to_owned())))
+}
+
+fn own_error(text: &str) -> OutputEvent<'static> {
+    OutputEvent::TerragruntError(text.trim_start_matches("Error: ").to_owned())
 }
 
 #[inline]

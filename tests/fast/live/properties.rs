@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tfwatch::live::Stream;
-use tfwatch::parse::prefix::LineReader;
+use tfwatch::parse::saved_line::LineCutter;
 use tfwatch::record::Record;
 use tfwatch::saved::{Replay, Unreadable};
 
@@ -17,9 +17,9 @@ static LOGS: LazyLock<Vec<Vec<u8>>> =
 
 /// What both pipelines make of a log that arrives in pieces of these sizes.
 fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Record) {
-    let (mut framer, mut replay, mut scene) =
-        (LineReader::default(), Replay::default(), Scene::new("terraform apply"));
-    let mut explain = |piece: &[u8]| replay.read(&framer.frame(piece, &mut Vec::new()).unwrap()).unwrap();
+    let (mut cutter, mut replay, mut scene) =
+        (LineCutter::default(), Replay::default(), Scene::new("terraform apply"));
+    let mut explain = |piece: &[u8]| replay.read(&cutter.cut(piece, &mut Vec::new()).lines()).unwrap();
     let (whole, now) = (log, scene.now());
     for &size in sizes.iter().cycle() {
         let Some(piece) = log.split_off(..size.min(log.len())).filter(|piece| !piece.is_empty()) else {

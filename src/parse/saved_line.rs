@@ -1,0 +1,155 @@
+//! The bytes of a saved log to clean lines. Only cutting the bytes at line ends needs their order, so
+//! the rest can be done for several blocks at once.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::core_event::CoreEvent;
+use super::log_line::LogLine;
+use super::{MAX_LINE, colours, json_line, lines};
+
+/// What a web page makes of some spaces. In a vertex's name Terraform escapes it.
+const NO_BREAK_SPACE: &str = "\u{a0}";
+
+/// One line, free of colours and of the time that a CI system put before it.
+pub enum SavedLine<'a> {
+    /// An entry starts at its first byte.
+    Entry(LogLine<'a>, CoreEvent<'a>),
+    /// More of an entry, the command's output, or either behind a prefix.
+    Text { text: &'a [u8], job_stamp: &'a [u8] },
+    /// It is longer than the limit, and nothing after it is read.
+    TooLong,
+}
+
+/// Whole lines.
+pub struct LineBlock<'a> {
+    /// The line that earlier bytes began.
+    joined: Vec<u8>,
+    rest: &'a [u8],
+    /// Room for the lines that have to be rewritten.
+    spare: &'a mut Vec<u8>,
+}
+
+/// Cuts a log into blocks of whole lines.
+#[derive(Debug, Default)]
+pub struct LineCutter {
+    unfinished: Vec<u8>,
+}
+
+impl LineCutter {
+    /// The lines that these bytes complete. They are UTF-8, split anywhere, and empty at the log's end.
+    pub fn cut<'a>(&mut self, bytes: &'a [u8], spare: &'a mut Vec<u8>) -> LineBlock<'a> {
+        let bytes = if bytes.is_empty() && !self.unfinished.is_empty() { b"\n" } else { bytes };
+        let Some((first, last)) = bytes.find_byte(b'\n').zip(bytes.rfind_byte(b'\n')) else {
+            self.unfinished.extend_from_slice(bytes);
+            let mut joined = Vec::new();
+            if self.unfinished.len() > MAX_LINE {
+                joined = std::mem::take(&mut self.unfinished);
+                joined.push(b'\n');
+            }
+            return LineBlock { joined, rest: &[], spare };
+        };
+        let mut joined = std::mem::replace(&mut self.unfinished, bytes[last + 1..].to_vec());
+        joined.extend_from_slice(&bytes[..=first]);
+        LineBlock { joined, rest: &bytes[first + 1..=last], spare }
+    }
+}
+
+impl LineBlock<'_> {
+    pub fn lines(&mut self) -> Vec<SavedLine<'_>> {
+        let is_plain = memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], self.rest).is_none()
+            && !starts_with_json_entry(self.rest);
+        let (to_clean, as_they_are) = if is_plain { (&[][..], self.rest) } else { (self.rest, &[][..]) };
+        self.spare.clear();
+        let to_clean = lines::complete(&self.joined).chain(lines::complete(to_clean));
+        let cleaned: Vec<_> = to_clean.map(|line| (line, clean(line, self.spare))).collect();
+        let mut lines = Vec::with_capacity(self.rest.len() / 100);
+        for (line, rewritten) in cleaned {
+            lines.push(SavedLine::of(rewritten.map_or(line, |range| &self.spare[range]), line.len()));
+        }
+        lines.extend(lines::complete(as_they_are).map(|line| SavedLine::of(line, line.len())));
+        lines
+    }
+}
+
+/// A JSON entry in any other block is found later, more slowly.
+fn starts_with_json_entry(block: &[u8]) -> bool {
+    json_line::parse(block.lines().next().unwrap_or_default(), &mut Vec::new()).is_some()
+}
+
+/// Appends the line as a clean text log would have it, unless it is clean.
+fn clean(line: &[u8], spare: &mut Vec<u8>) -> Option<Range<usize>> {
+    let start = spare.len();
+    if memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], line).is_none() {
+        json_line::rewrite(line, spare)?;
+        return Some(start..spare.len());
+    }
+    colours::strip_into(line, spare);
+    if spare[start..].contains(&NO_BREAK_SPACE.as_bytes()[0]) {
+        let spaced = spare[start..].replace(NO_BREAK_SPACE, " ");
+        spare.truncate(start);
+        spare.extend(spaced);
+    }
+    Some(start..start + spare[start..].trim_ascii_end().len())
+}
+
+impl<'a> SavedLine<'a> {
+    #[inline(always)]
+    fn of(line: &'a [u8], saved_length: usize) -> Self {
+        if saved_length > MAX_LINE {
+            return Self::TooLong;
+        }
+        if let Some(entry) = LogLine::parse(line) {
+            return Self::Entry(entry, CoreEvent::of(&entry));
+        }
+        let (job_stamp, text) = split_job_stamp(line).unwrap_or((&[], line));
+        match LogLine::parse(text) {
+            Some(entry) => Self::Entry(entry, CoreEvent::of(&entry)),
+            None => Self::Text { text, job_stamp },
+        }
+    }
+}
+
+/// Takes off the time before each line of a job's log: `TIME ` in GitHub Actions and Azure DevOps,
+/// `JOB<tab>STEP<tab>TIME ` from `gh run view`, `TIME 01O ` in GitLab and `[TIME] ` in Jenkins.
+#[inline]
+fn split_job_stamp(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    if let Some((stamp, rest)) = line.strip_prefix(b"[").and_then(split_time) {
+        let rest = rest.strip_prefix(b"]")?;
+        return Some((stamp, rest.strip_prefix(b" ").unwrap_or(rest)));
+    }
+    let (stamp, rest) = split_time(line).or_else(|| {
+        let tab = memchr::memchr_iter(b'\t', line).nth(1)?;
+        split_time(line[tab + 1..].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line[tab + 1..]))
+    })?;
+    Some(match rest {
+        [b' ', b'0'..=b'9', b'0'..=b'9', b'O' | b'E'] | [] => (stamp, &[]),
+        [b' ', b'0'..=b'9', b'0'..=b'9', b'O' | b'E', b' ' | b'+', text @ ..] | [b' ', text @ ..] => {
+            (stamp, text)
+        }
+        _ => return None,
+    })
+}
+
+/// Splits after a time such as `2025-03-01T10:58:40.1000000Z`.
+#[inline]
+fn split_time(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let start = text.first_chunk::<20>()?;
+    if (start[4], start[10], start[13]) != (b'-', b'T', b':') || !start[0].is_ascii_digit() {
+        return None;
+    }
+    let more = text[19..].iter().take(17).take_while(|byte| !matches!(byte, b' ' | b']')).count();
+    Some(text.split_at(19 + more))
+}
+
+/// A line that was pasted with its colours, of which the escape character did not survive.
+#[inline]
+pub fn without_pasted_colours(text: &[u8]) -> Cow<'_, [u8]> {
+    if text.ends_with(b"[0m") || text.starts_with(b"[0m") || text.starts_with("\u{fffd}[".as_bytes()) {
+        Cow::Owned(colours::strip_pasted(text))
+    } else {
+        Cow::Borrowed(text)
+    }
+}
