@@ -15,9 +15,17 @@ pub fn upload(shop: &Workshop, megabytes: u64) {
         let function = json!({"FunctionName": "f", "FunctionArn": "arn:aws:lambda:eu-west-1:123456789012:function:f",
             "State": "Active", "LastUpdateStatus": "Successful", "Version": "$LATEST", "PackageType": "Zip"});
         let answer = json!({"name": "o", "bucket": "b", "Configuration": function, "Code": {}, "Versions": [function]});
-        let text = if request.url().starts_with("/b/") { "<Tagging/>".into() } else { answer.to_string() };
-        let session = format!("Location: http://{}/upload/session", host(request));
-        tiny_http::Response::from_string(text).with_header(session.parse::<tiny_http::Header>().unwrap())
+        let is_s3 = request.url().starts_with("/b/");
+        let text = if is_s3 { "<Result><UploadId>1</UploadId></Result>".into() } else { answer.to_string() };
+        // Google's uploads go in pieces, and all but the last have no total yet.
+        let status = if header(request, "Content-Range").ends_with("/*") { 308 } else { 200 };
+        let headers = [
+            format!("Location: http://{}/upload/session", header(request, "Host")),
+            format!("X-Http-Status-Code-Override: {status}"),
+            "ETag: e".into(),
+        ];
+        let headers = headers.into_iter().map(|line| line.parse::<tiny_http::Header>().unwrap());
+        headers.fold(tiny_http::Response::from_string(text), tiny_http::Response::with_header)
     });
     let google = format!(
         "provider \"google\" {{\nproject = \"p\"\naccess_token = \"t\"\nstorage_custom_endpoint = \"{endpoint}/storage/v1/\"\n}}\n\
@@ -49,11 +57,11 @@ pub fn upload(shop: &Workshop, megabytes: u64) {
     }
 }
 
-fn host(request: &tiny_http::Request) -> String {
+fn header(request: &tiny_http::Request, name: &'static str) -> String {
     request
         .headers()
         .iter()
-        .find(|header| header.field.equiv("Host"))
+        .find(|header| header.field.equiv(name))
         .map(|it| it.value.to_string())
         .unwrap_or_default()
 }
