@@ -9,13 +9,16 @@ use crate::launch::RunArgs;
 use crate::report::Format;
 use crate::settings::Flags;
 
-const RUN: &str = "A run id, or the start of one [default: the newest run started in this directory]";
+const LIVE_RUN: &str = "A run id, or the start of one [default: the live run started in this directory]";
+const RUN: &str =
+    "A run id, or the start of one [default: the live run started in this directory, or else the newest]";
 
 const AFTER_HELP: &str = "\
 Examples:
   tfwatch -- terraform apply
   tfwatch --stall 5m --report run.json -- terragrunt run --all plan
   tfwatch start -- tofu apply
+  tfwatch status --watch
   tfwatch explain terraform.log
 
 Exit codes: the command's own; 124 after a stall or --timeout; 130 or 143 when you stopped it; \
@@ -44,15 +47,33 @@ pub struct Cli {
 pub enum Subcommand {
     /// Run a command as a systemd user service, print its run id and return
     Start(RunArgs),
-    /// Show live and recent runs: what is in flight, for how long, and the time left
+    /// Show live and recent runs: how far they are, what is in flight, and the time left
     Status {
         /// Only this run
         run: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Follow a live run until it ends; q leaves
+        #[arg(long, short, conflicts_with = "json")]
+        watch: bool,
     },
-    /// Show a run's recent output, then its live terminal; Ctrl-] detaches
+    /// Wait until a run has ended, and exit with its code
+    Wait {
+        #[arg(help = RUN)]
+        run: Option<String>,
+    },
+    /// Print the output that was kept of a run
+    Logs {
+        #[arg(help = RUN)]
+        run: Option<String>,
+        /// Go on printing until the run ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Show earlier runs: usual and longest times, longest silences, and stalls
+    History(HistoryArgs),
+    /// Show a run's recent output, then its live terminal, and exit with its code; Ctrl-] detaches
     Attach {
         #[arg(help = RUN)]
         run: Option<String>,
@@ -60,7 +81,7 @@ pub enum Subcommand {
     /// Give a live run more time
     #[command(allow_missing_positional = true)]
     Extend {
-        #[arg(help = RUN)]
+        #[arg(help = LIVE_RUN)]
         run: Option<String>,
         /// A duration such as 30m, or "never"
         #[arg(value_name = "DURATION|never")]
@@ -68,7 +89,7 @@ pub enum Subcommand {
     },
     /// Interrupt a live run, once
     Stop {
-        #[arg(help = RUN)]
+        #[arg(help = LIVE_RUN)]
         run: Option<String>,
         /// Take the next forced step: end the providers; given again, kill Terraform
         #[arg(long)]
@@ -110,6 +131,19 @@ pub enum Subcommand {
     /// A unit's ExecStopPost: interrupt what survives of its run, once, and wait
     #[command(hide = true)]
     ServiceStopped,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct HistoryArgs {
+    /// Files that --report wrote [default: the runs started in this directory]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print a tfwatch.toml that would have spared every run that finished
+    #[arg(long, conflicts_with = "json")]
+    pub rules: bool,
 }
 
 /// Whether these words, which did not parse, look like a command with no `--` before it.

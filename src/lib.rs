@@ -28,6 +28,8 @@ pub mod calls;
 
 pub mod state;
 
+pub mod history;
+
 pub mod activity;
 
 pub mod diagnosis;

@@ -79,7 +79,6 @@ impl Client {
 
     pub fn run(mut self) -> u8 {
         if self.seat == Seat::Attached {
-            self.send(&Request::Attach);
             self.send_size();
         }
         loop {

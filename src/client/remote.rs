@@ -11,7 +11,7 @@ use crate::protocol::{Reply, Request};
 use crate::store::Store;
 use crate::store::run_directory::RunDirectory;
 
-pub fn connect(run: Option<&str>) -> Result<(String, UnixStream)> {
+fn connect(run: Option<&str>) -> Result<(String, UnixStream)> {
     let store = Store::open();
     let id = store.find_live(run)?;
     let link =

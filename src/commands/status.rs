@@ -1,13 +1,11 @@
 //! `tfwatch status`: lists live and recent runs.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::say_skipped;
 use crate::report::status::{all_runs, one_run};
 use crate::store::{Listing, Store};
-use crate::text::printable;
 
 /// The text of `tfwatch status`.
 pub fn status(run: Option<&str>, json: bool) -> Result<String> {
@@ -16,9 +14,7 @@ pub fn status(run: Option<&str>, json: bool) -> Result<String> {
         Some(_) => Listing { records: vec![store.load_brief(&store.find(run)?)?], unreadable: Vec::new() },
         None => store.list(),
     };
-    for error in unreadable {
-        let _ = writeln!(io::stderr(), "tfwatch: skipped a record: {}", printable(&format!("{error:#}")));
-    }
+    say_skipped(&unreadable);
     Ok(match (json, run) {
         (true, _) => crate::text::json(&records),
         (false, Some(_)) => one_run(&records[0], Timestamp::now()),

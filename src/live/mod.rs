@@ -1,6 +1,7 @@
 //! One live run: traces, output and process samples in, verdicts out.
 
 mod output;
+mod progress;
 mod record;
 mod trace;
 mod traces;
@@ -27,6 +28,7 @@ use crate::time::Moment;
 use crate::watchdog::notice::Wording;
 use crate::watchdog::{Urgency, Watchdog, WorkClock, WorkKey};
 use output::OutputReader;
+use progress::Experience;
 use trace::LiveTrace;
 use traces::TraceList;
 
@@ -73,6 +75,7 @@ pub struct LiveRun {
     urgencies: FxHashMap<WorkKey, Urgency>,
     /// Those of the work in flight, at the latest tick.
     clocks: Vec<WorkClock>,
+    experience: Experience,
     stalls: Vec<(Moment, Stall)>,
     /// Since when a person has been asked something, and when that is next worth a notice.
     asking: Option<(Moment, Duration)>,
@@ -102,6 +105,7 @@ impl LiveRun {
             pause: None,
             urgencies: FxHashMap::default(),
             clocks: Vec::new(),
+            experience: Experience::default(),
             stalls: Vec::new(),
             asking: None,
             has_begun_changes: false,

@@ -8,9 +8,8 @@ use crate::diagnosis::advice::commands::Commands;
 use crate::diagnosis::blockers::InFlight;
 use crate::diagnosis::verdict::{self, Witness};
 use crate::diagnosis::{Calendar, Diagnosis, stacks};
-use crate::record::{Action, Outcome, Record, Span};
+use crate::record::{Action, Outcome, Record};
 use crate::state::terraform::Terraform;
-use crate::state::timeline;
 use crate::time::Moment;
 use crate::{diagnosis, watchdog};
 
@@ -73,6 +72,7 @@ impl LiveRun {
         record.diagnosed_at = calendar.at(at);
         record.stalls = self.stalls(calendar);
         self.write_verdict(record, false);
+        self.add_progress(record, now, wall);
         let is_live = self.interrupt.is_none() && !has_ended;
         record.seconds_left = self.time_left.filter(|_| is_live).map(|left| left.as_secs());
     }
@@ -115,18 +115,5 @@ impl LiveRun {
             // A script may be between two Terraforms.
             (record.state, record.resume) = (None, None);
         }
-    }
-
-    pub fn timeline(&self) -> Vec<Span> {
-        let mut spans = Vec::new();
-        for terraform in self.terraforms() {
-            timeline::append(
-                &mut spans,
-                &terraform.graph,
-                terraform.origin.unit.as_deref(),
-                Moment::default(),
-            );
-        }
-        spans
     }
 }

@@ -133,6 +133,7 @@ impl LiveRun {
         }
         let ruling = self.watchdog.tick(&self.works(now), self.settings.warn_after, now);
         self.clocks = ruling.clocks;
+        self.note_silences(now);
         verdict.time_left = ruling.window_left;
 
         let outlook = self.outlook(ruling.window_left, ruling.some_work_moves, now);
@@ -157,6 +158,11 @@ impl LiveRun {
     }
 
     fn subject(&self, finding: Finding, now: Moment) -> Subject {
-        Subject { work: self.in_flight(finding.clock.key, now), finding, usual: None, allowance: None }
+        Subject {
+            work: self.in_flight(finding.clock.key, now),
+            finding,
+            usual: self.usual_time(finding.clock.key),
+            allowance: None,
+        }
     }
 }

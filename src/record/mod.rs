@@ -61,6 +61,13 @@ pub struct Record {
     /// In a live run with history, the seconds that it should still take.
     #[serde(default)]
     pub seconds_expected: Option<u64>,
+    #[serde(default)]
+    pub progress: Option<RunProgress>,
+    /// A stall is only reported.
+    #[serde(default)]
+    pub warn_only: bool,
+    #[serde(default)]
+    pub timings: Option<Timings>,
 
     #[serde(default)]
     pub errored_state: Vec<ErroredState>,

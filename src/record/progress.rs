@@ -1,8 +1,11 @@
-//! The parts of a record that say when work ran.
+//! The parts of a record that say how far a run is, and how long its work took.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Phase};
+use super::{Action, Cause, Phase, Record};
 
 /// The time for which a resource or provider really ran, in milliseconds from `started_at`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -10,6 +13,9 @@ pub struct Span {
     pub vertex: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<String>,
+    /// Terraform's working directory, if that is neither a unit nor the run's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
     pub phase: Phase,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
@@ -22,4 +28,98 @@ pub struct Span {
     /// The index of the span whose end let this one start: its step on the critical path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<usize>,
+}
+
+impl Span {
+    /// Absent if it never finished.
+    pub fn length(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.end_ms?.saturating_sub(self.start_ms)))
+    }
+}
+
+/// How far a live run is, at `diagnosed_at`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunProgress {
+    /// Absent until a plan or an apply has begun.
+    pub resources: Option<ResourceCounts>,
+    /// The seconds that the plans under way should still take, for an apply whose changes are not known yet.
+    pub seconds_planning: Option<u64>,
+    /// Some of the work that is left has no history, and counts as taking no time.
+    pub estimate_is_partial: bool,
+    pub work: Vec<WorkProgress>,
+}
+
+/// The resource instances of a plan, or the changes of an apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResourceCounts {
+    pub phase: Phase,
+    pub done: u32,
+    pub failed: u32,
+    pub running: u32,
+    pub waiting: u32,
+}
+
+impl ResourceCounts {
+    pub fn total(&self) -> u32 {
+        [self.done, self.failed, self.running, self.waiting].into_iter().fold(0, u32::saturating_add)
+    }
+}
+
+/// The times of one piece of work in flight. The blocker with the same vertex and unit says the rest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkProgress {
+    pub vertex: Option<String>,
+    pub unit: Option<String>,
+    pub began_at: Option<Timestamp>,
+    /// How long it took in earlier runs.
+    pub usual_ms: Option<u64>,
+    /// Until its own window runs out, if it shows no life.
+    pub seconds_left: Option<u64>,
+}
+
+/// What `tfwatch history` needs of a run, small enough to read for every run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Timings {
+    /// The run's settings. Here and in a silence, an absent window is `never`.
+    pub window_ms: Option<u64>,
+    pub change_window_ms: Option<u64>,
+    /// That of a change.
+    pub busy_window_ms: Option<u64>,
+    /// Those that came nearest to their windows, nearest first.
+    pub silences: Vec<Silence>,
+    /// The longest spans of the timeline, longest first.
+    pub slowest: Vec<Span>,
+}
+
+/// The longest time for which one piece of work showed no life. It stands for all instances of its block.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Silence {
+    pub vertex: Option<String>,
+    pub unit: Option<String>,
+    pub action: Option<Action>,
+    /// What it waited on, for work that has no vertex.
+    pub cause: Option<Cause>,
+    pub quiet_ms: u64,
+    pub window_ms: Option<u64>,
+    /// From its start to its last sign of life.
+    pub busy_ms: u64,
+    pub busy_window_ms: Option<u64>,
+}
+
+impl Record {
+    /// What a live record is saved anew for, when it changes.
+    pub fn forecast(&self) -> impl PartialEq + use<> {
+        (self.seconds_expected, self.progress.as_ref().map(|it| (it.resources, it.seconds_planning)))
+    }
+
+    /// Takes away what holds only while the run is going and can be seen.
+    pub fn clear_forecast(&mut self) {
+        self.seconds_expected = None;
+        self.progress = None;
+    }
 }

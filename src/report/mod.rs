@@ -2,6 +2,7 @@
 
 pub mod github;
 pub mod health;
+pub mod history;
 mod html;
 mod markdown;
 pub mod status;
@@ -9,6 +10,7 @@ mod story;
 mod text;
 mod timing;
 mod units;
+pub mod watch;
 
 use crate::record::{LockOutcome, Record};
 

@@ -1,6 +1,7 @@
 //! What one Terraform is doing, built up from its events.
 
 pub mod custody;
+pub mod dependencies;
 pub mod graph;
 pub mod invocation;
 mod kill_risk;

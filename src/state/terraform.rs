@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use super::Origin;
 use super::custody::{Custody, LockHold, Writing};
+use super::dependencies::Dependencies;
 use super::graph::Graph;
 use super::invocation::{Invocation, Purpose};
 use super::outside_graph::{OutsideGraph, Stage};
@@ -45,6 +46,7 @@ pub struct Terraform {
     /// Those of its providers.
     pub versions: Vec<Version>,
     pub graph: Graph,
+    pub dependencies: Dependencies,
     pub outside: OutsideGraph,
     pub calls: Calls,
     /// The providers' processes at the latest sample, each with its type.
@@ -139,6 +141,7 @@ impl Terraform {
     /// The first line of a record, and what it means. Returns the running vertex that it ends, if any.
     pub fn read(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, now: Moment) -> Option<RunningVertex> {
         self.flush();
+        self.dependencies.read(entry.text, event, now);
         let is_core = entry.source.is_empty();
         self.is_legible |= is_core && entry.is_trace_level();
         self.is_traced |= self.is_legible;
@@ -171,6 +174,7 @@ impl Terraform {
 
     /// A further line of the latest record.
     pub fn read_more(&mut self, line: &[u8]) {
+        self.dependencies.read_more(line);
         let text = &mut self.unfinished.text;
         let room = if line.starts_with(b"  | ") { MAX_BODY } else { 2 * MAX_BODY };
         if self.unfinished.at.is_some() && text.len() + line.len() < room {

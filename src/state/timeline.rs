@@ -64,6 +64,7 @@ pub fn append(spans: &mut Vec<Span>, graph: &Graph, unit: Option<&str>, origin: 
     spans.extend(graph.timeline.intervals.iter().map(|interval| Span {
         vertex: address::label(graph.name(interval.vertex)).to_owned(),
         unit: unit.map(str::to_owned),
+        directory: None,
         phase: interval.phase,
         action: interval.action,
         start_ms: interval.start_ms.saturating_sub(origin_ms),

@@ -1,6 +1,8 @@
 //! Where runs are kept: `ID.json` is a run's record, and the directory `ID` holds its raw logs.
 
 pub mod files;
+pub mod followed;
+pub mod history;
 pub mod ledger;
 mod place;
 pub mod run_directory;
@@ -269,7 +271,13 @@ fn read(place: &Place, id: &str, extent: Extent) -> Result<Record> {
     // The run may have ended in good order between the read and the probe.
     let record = files::read(&path, extent)?;
     Ok(match record.outcome {
-        Outcome::Running => Record { outcome: Outcome::Lost, seconds_left: None, ..record },
+        Outcome::Running => Record {
+            outcome: Outcome::Lost,
+            seconds_left: None,
+            seconds_expected: None,
+            progress: None,
+            ..record
+        },
         _ => record,
     })
 }

@@ -79,6 +79,7 @@ impl Supervisor {
 
         let record = &mut self.recorder.record;
         record.timeline = self.guard.trusting(|watch| watch.timeline()).unwrap_or_default();
+        crate::history::times::complete(record);
         (record.ended_at, record.exit_code, record.seconds_left) =
             (Some(Timestamp::now()), Some(code.into()), None);
         record.outcome = match reason {

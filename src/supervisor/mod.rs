@@ -6,6 +6,7 @@ mod clock;
 mod console;
 mod ending;
 mod guard;
+mod history;
 mod keyboard;
 mod links;
 mod pump;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use jiff::Timestamp;
 
 use super::guard::Guard;
+use super::history::HistoryReader;
 use crate::failure::OrLog;
 use crate::integrations::alerts::Alerts;
 use crate::integrations::{hooks, origin};
@@ -31,6 +32,7 @@ pub struct Recorder {
     pub failures: Vec<String>,
     alerts: Alerts,
     store: Store,
+    history: HistoryReader,
     report_file: Option<PathBuf>,
     report_stream: Option<File>,
     has_failed_to_save: bool,
@@ -69,6 +71,7 @@ impl Recorder {
             failures: Vec::new(),
             alerts: Alerts::new(launch.settings.alerts.clone()),
             store: launch.run.store.clone(),
+            history: HistoryReader::default(),
             report_file: launch.args.report.clone(),
             report_stream: launch.report_stream.take(),
             has_failed_to_save: false,
@@ -85,6 +88,7 @@ impl Recorder {
         // What was in flight at an interrupt stays true; what was in flight a while ago does not.
         if !is_current && self.record.interrupts.is_empty() {
             self.record.blockers.clear();
+            self.record.clear_forecast();
         }
         if !is_current {
             self.record.seconds_left = None;
@@ -121,6 +125,9 @@ impl Recorder {
     /// Saves what is in flight if that has changed, and returns its headline if so. A large graph
     /// is looked at less often, so that this stays a thousandth of a core.
     pub fn refresh(&mut self, guard: &mut Guard, now: Moment) -> Option<String> {
+        if self.history.advance(&self.store, &self.record, guard, now) {
+            self.refresh_soon();
+        }
         if now < self.next_refresh {
             return None;
         }
@@ -139,6 +146,7 @@ impl Recorder {
                 && is_on_time
                 && in_flight(saved) == in_flight(&self.record)
                 && saved.changes == self.record.changes
+                && saved.forecast() == self.record.forecast()
                 && saved.stalls == self.record.stalls
         });
         self.next_refresh = Moment(now.0 + (start.elapsed() * 1000).clamp(SOONEST_REFRESH, LATEST_REFRESH));

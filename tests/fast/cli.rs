@@ -2,8 +2,20 @@
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&str; 9] =
-    ["start", "status", "attach", "extend", "stop", "report", "explain", "config", "completions"];
+const COMMANDS: [&str; 12] = [
+    "start",
+    "status",
+    "wait",
+    "logs",
+    "history",
+    "attach",
+    "extend",
+    "stop",
+    "report",
+    "explain",
+    "config",
+    "completions",
+];
 const OPTIONS: [&str; 7] = ["stall", "timeout", "grace", "force-after", "warn-only", "keep-logs", "quiet"];
 
 /// Each source must define every command and option in its own syntax: the prose has those words too.

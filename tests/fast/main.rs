@@ -3,6 +3,7 @@
 mod cli;
 mod corpus;
 mod explain;
+mod history;
 mod layout;
 mod live;
 mod records;

@@ -3,6 +3,7 @@
 mod diagnoses;
 mod kill_risk;
 mod next_releases;
+mod progress;
 mod properties;
 pub mod scene;
 mod stalls;

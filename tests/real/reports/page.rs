@@ -72,6 +72,7 @@ fn the_verdict_leads_and_long_units_leave_resources_their_names() {
 #[test]
 fn ten_thousand_resources_fit_a_screen_or_two_and_the_slow_one_stands_out() {
     let span = |index: usize| Span {
+        directory: None,
         failed: false,
         vertex: format!(
             "module.team_{}.aws_kind_{}.a_rather_long_name[\"{index}\"]",
