@@ -30,6 +30,8 @@ pub mod state;
 
 pub mod history;
 
+pub mod declared;
+
 pub mod activity;
 
 pub mod diagnosis;
@@ -56,6 +58,8 @@ pub mod protocol;
 pub mod store;
 
 pub mod integrations;
+
+pub mod lookup;
 
 // The processes of a run.
 pub mod alias;

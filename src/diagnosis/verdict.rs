@@ -28,7 +28,7 @@ pub fn write(record: &mut Record, witnesses: &[Witness<'_>], queue: &UnitQueue, 
     let commands = |terraform: Option<&Terraform>| {
         let commands = Commands::new(typed, terraform, here.as_deref());
         match terraform {
-            Some(terraform) => commands.with_plan_from(terraform, witnesses.iter().map(|it| it.terraform)),
+            Some(terraform) => commands.with_earlier(terraform, witnesses.iter().map(|it| it.terraform)),
             None => commands,
         }
     };
@@ -41,6 +41,11 @@ pub fn write(record: &mut Record, witnesses: &[Witness<'_>], queue: &UnitQueue, 
     .filter(|it| it.has_ended && it.may_have_left_lock())
     .map(|it| commands(Some(it.terraform)).force_unlock(it.own_lock_id()))
     .collect();
+
+    let mut workspaces = witnesses.iter().filter_map(|it| it.terraform.workspace.as_ref());
+    if let (Some(origin), Some(first)) = (&mut record.origin, workspaces.next()) {
+        origin.workspace = workspaces.all(|other| other == first).then(|| first.clone());
+    }
 
     let mut by_unit = BTreeMap::<&str, Vec<Witness<'_>>>::new();
     for witness in witnesses {
@@ -203,15 +208,17 @@ impl<'a> Witness<'a> {
     }
 
     /// Which state it works on, as far as that shows.
-    fn place(&self) -> (Option<&'a str>, Option<&'a String>) {
+    fn place(&self) -> (Option<&'a str>, Option<&'a str>) {
         let origin = &self.terraform.origin;
-        (origin.unit.as_deref().or(origin.directory.as_deref()), origin.variables.get("TF_WORKSPACE"))
+        (origin.unit.as_deref().or(origin.directory.as_deref()), self.terraform.workspace.as_deref())
     }
 
     fn is_operation(&self) -> bool {
         let (terraform, printed) = (self.terraform, &self.terraform.printed);
-        terraform.purpose() == Some(Purpose::Operation)
-            || terraform.has_walked && terraform.purpose() != Some(Purpose::Inspect)
+        if let Some(purpose) = terraform.purpose().filter(|purpose| *purpose != Purpose::Unknown) {
+            return matches!(purpose, Purpose::Operation | Purpose::Test);
+        }
+        terraform.has_walked
             || printed.planned.or(printed.completed).is_some()
             || !printed.ended.is_empty()
             || !printed.unended.is_empty()

@@ -10,7 +10,7 @@ use crate::record::{Phase, Record};
 use crate::text::between;
 
 #[derive(Debug)]
-pub struct Course {
+pub struct RunCourse {
     /// In the order of their starts.
     legs: Vec<Leg>,
     /// From the end of the last leg to the end of the run.
@@ -28,7 +28,7 @@ struct Leg {
     follows: Option<usize>,
 }
 
-impl Course {
+impl RunCourse {
     /// Absent for a record whose timeline was not read.
     pub fn of(record: &Record) -> Option<Self> {
         let mut extents = FxHashMap::default();

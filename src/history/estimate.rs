@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::History;
-use super::course::Course;
+use super::course::RunCourse;
 use super::walk::{self, SLACK};
 use crate::record::Phase;
 use crate::state::invocation::Invocation;
@@ -61,7 +61,7 @@ pub fn estimate<'a>(
 
     // One stack's last apply says nothing of this one's changes. Over many stacks it is the best there is.
     let course = history.course.as_ref();
-    will_apply |= !has_applied && course.is_some_and(Course::applies);
+    will_apply |= !has_applied && course.is_some_and(RunCourse::applies);
     if will_apply && !course.is_some_and(|course| course.has_several_stacks() && course.applies()) {
         return Estimate { run: None, planning: walks_left, is_partial };
     }

@@ -16,7 +16,7 @@ use std::path::Path;
 use crate::record::{Outcome, Record};
 use crate::state::terraform::Terraform;
 use crate::state::vertex::RunningVertex;
-use course::Course;
+use course::RunCourse;
 use times::Activity;
 use usual::{Usual, UsualTimes};
 
@@ -29,7 +29,7 @@ pub struct History {
     pub directory: String,
     pub usual: UsualTimes,
     /// That of the latest run of the same command that succeeded.
-    pub course: Option<Course>,
+    pub course: Option<RunCourse>,
 }
 
 impl History {
@@ -39,7 +39,7 @@ impl History {
         Self {
             directory: run.directory.clone().unwrap_or_default(),
             usual: UsualTimes::of(earlier),
-            course: alike.filter(|record| record.outcome == Outcome::Succeeded).find_map(Course::of),
+            course: alike.filter(|record| record.outcome == Outcome::Succeeded).find_map(RunCourse::of),
         }
     }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::silences::share;
-use super::times::{self, Activity, Series, Subject, median};
+use super::times::{self, Activity, Series, TimedWork, median};
 use super::{stack, workspace};
 use crate::address::{self, Kind};
 use crate::record::{Action, Changes, Outcome, Phase, Record, Silence, Stall};
@@ -72,7 +72,7 @@ pub struct OfRun<'a, T> {
 impl<'a> HistorySummary<'a> {
     /// `records` are newest first.
     pub fn of(records: &'a [Record]) -> Self {
-        let is_resource = |subject: &Subject<'_>| !matches!(Kind::of(subject.vertex), Kind::Provider(_));
+        let is_resource = |subject: &TimedWork<'_>| !matches!(Kind::of(subject.vertex), Kind::Provider(_));
         let mut slowest: Vec<_> = times::gather(records)
             .iter()
             .filter(|(subject, _)| is_resource(subject))
@@ -109,7 +109,7 @@ impl<'a> PastRun<'a> {
 }
 
 impl<'a> ResourceTimes<'a> {
-    fn of(subject: &Subject<'a>, series: &Series) -> Self {
+    fn of(subject: &TimedWork<'a>, series: &Series) -> Self {
         let (phase, action) = match subject.activity {
             Activity::Plan => (Phase::Plan, None),
             Activity::Apply(action) => (Phase::Apply, action),

@@ -30,7 +30,7 @@ impl Activity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Subject<'a> {
+pub struct TimedWork<'a> {
     pub workspace: &'a str,
     /// See [`stack`].
     pub stack: &'a str,
@@ -57,7 +57,7 @@ impl Series {
 }
 
 /// `records` are newest first. Work that failed, or that an interrupt cut short, is left out.
-pub fn gather(records: &[Record]) -> FxHashMap<Subject<'_>, Series> {
+pub fn gather(records: &[Record]) -> FxHashMap<TimedWork<'_>, Series> {
     let mut all = FxHashMap::<_, Series>::default();
     for (run, record) in records.iter().enumerate() {
         let interrupted = record.interrupts.iter().map(|interrupt| interrupt.at).min();
@@ -68,7 +68,7 @@ pub fn gather(records: &[Record]) -> FxHashMap<Subject<'_>, Series> {
             if span.failed || Duration::from_millis(span.start_ms).saturating_add(length) > cut_at {
                 continue;
             }
-            let subject = Subject {
+            let subject = TimedWork {
                 workspace: workspace(record),
                 stack: stack_of(span, record),
                 vertex: &span.vertex,

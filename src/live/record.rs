@@ -57,7 +57,7 @@ impl LiveRun {
                 None => continue,
             };
             let commands = Commands::new(&self.launch, Some(&trace.terraform), here.as_deref())
-                .with_plan_from(&trace.terraform, self.terraforms());
+                .with_earlier(&trace.terraform, self.terraforms());
             for work in &mut in_flight {
                 work.blocker.stack = stacks::of(&work.blocker, &trace.terraform);
             }

@@ -97,6 +97,8 @@ impl Step {
 #[derive(Clone, Debug, PartialEq)]
 pub enum OutsideEvent<'a> {
     Backend,
+    /// It turns to the backend for the state of this workspace.
+    Workspace(Name<'a>),
     /// It is reading state from its backend.
     Read,
     /// State is in a local file.
@@ -261,13 +263,14 @@ fn by_prefix<'a>(text: &[u8], table: &[(&str, OutsideEvent<'a>)]) -> Option<Outs
 }
 
 fn outside_at_trace(text: &[u8]) -> Option<OutsideEvent<'_>> {
-    use OutsideEvent::{Backend, Done, LocalLock, LocalWrite, Lock, Read, Stopping, Unlock, WriteFailed};
-    if let Some(rest) = text.strip_prefix(b"backend/local: ") {
+    use OutsideEvent::{Done, LocalLock, LocalWrite, Lock, Read, Stopping, Unlock, WriteFailed};
+    if let Some(name) = text.strip_prefix(b"backend/local: requesting state manager for workspace ") {
+        Some(OutsideEvent::Workspace(go_string::split(name)?.0))
+    } else if let Some(rest) = text.strip_prefix(b"backend/local: ") {
         by_prefix(
             rest,
             &[
                 ("requesting state lock", Lock),
-                ("requesting state manager", Backend),
                 ("reading remote state", Read),
                 ("populating ", Done),
                 ("building context", Done),

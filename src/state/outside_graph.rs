@@ -148,10 +148,18 @@ impl OutsideGraph {
     ) -> Option<Stage> {
         let installs = purpose.is_none_or(|purpose| purpose == Purpose::Install);
         let next = match event {
-            OutsideEvent::Backend | OutsideEvent::Read if self.has_local_state() => Stage::Core,
+            OutsideEvent::Backend | OutsideEvent::Workspace(_) | OutsideEvent::Read
+                if self.has_local_state() =>
+            {
+                Stage::Core
+            }
             // A write reads first.
-            OutsideEvent::Backend | OutsideEvent::Read if self.stage == Stage::Write => return None,
-            OutsideEvent::Backend | OutsideEvent::Read => Stage::Backend,
+            OutsideEvent::Backend | OutsideEvent::Workspace(_) | OutsideEvent::Read
+                if self.stage == Stage::Write =>
+            {
+                return None;
+            }
+            OutsideEvent::Backend | OutsideEvent::Workspace(_) | OutsideEvent::Read => Stage::Backend,
             OutsideEvent::LocalState => {
                 self.backend = BackendKind::LocalFile;
                 Stage::Core

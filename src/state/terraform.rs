@@ -76,6 +76,7 @@ pub struct Terraform {
 
     pub lock: Option<Lock>,
     pub remote_run: Option<String>,
+    pub workspace: Option<String>,
     unfinished: Unfinished,
 }
 
@@ -410,6 +411,9 @@ impl Terraform {
             if self.graph.has_open_work() {
                 return;
             }
+        }
+        if let OutsideEvent::Workspace(name) = event {
+            self.workspace = Some(name.to_str_lossy().into());
         }
         let purpose = self.purpose();
         let has_news = self.custody.writing != Writing::NotNeeded;

@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use nix::time::{ClockId, clock_gettime};
 
 use super::guard::Guard;
 use super::history::HistoryReader;
@@ -131,7 +132,7 @@ impl Recorder {
         if now < self.next_refresh {
             return None;
         }
-        let start = Instant::now();
+        let start = thread_cpu_time();
         self.diagnose(guard, now);
 
         let is_current = self.saved.as_ref().is_some_and(|(at, saved)| {
@@ -149,7 +150,9 @@ impl Recorder {
                 && saved.forecast() == self.record.forecast()
                 && saved.stalls == self.record.stalls
         });
-        self.next_refresh = Moment(now.0 + (start.elapsed() * 1000).clamp(SOONEST_REFRESH, LATEST_REFRESH));
+        self.next_refresh = Moment(
+            now.0 + (thread_cpu_time().saturating_sub(start) * 1000).clamp(SOONEST_REFRESH, LATEST_REFRESH),
+        );
         if is_current {
             return None;
         }
@@ -238,4 +241,9 @@ fn is_whole_state(file: &std::path::Path) -> bool {
     File::open(file).is_ok_and(|file| {
         serde_json::from_reader::<_, serde::de::IgnoredAny>(std::io::BufReader::new(file)).is_ok()
     })
+}
+
+/// Unlike the time of day, it leaves out waiting for a core on a loaded machine.
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }

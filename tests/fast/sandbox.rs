@@ -40,6 +40,8 @@ impl Sandbox {
         let programs = PathBuf::from(env!("CARGO_BIN_EXE_tfwatch")).with_file_name("");
         let mut command = Command::new("/bin/sh");
         command.args(["-c", line]).current_dir(self.path("work")).env_clear();
+        // This machine's own settings may name a real webhook.
+        command.env("TFWATCH_CONFIG", "/dev/null");
         command.env("PATH", format!("{}:/usr/bin:/bin", programs.display()));
         let output = command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp")).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

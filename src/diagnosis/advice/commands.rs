@@ -175,7 +175,7 @@ impl Commands {
 
     /// Learns from the Terraforms that ran before `own` in its directory: the workspace that a script
     /// selected, and the options of a saved plan that `own` has used up.
-    pub fn with_plan_from<'a>(
+    pub fn with_earlier<'a>(
         mut self,
         own: &Terraform,
         terraforms: impl Iterator<Item = &'a Terraform>,

@@ -170,7 +170,7 @@ fn a_saved_plan_that_the_run_made_keeps_its_options() {
     let made = ["terraform plan -out=./p -destroy -target=a.b", "terraform -chdir=other plan -out=p"];
     let (made, apply) = (made.map(|line| started(line, None)), started("terraform apply p", None));
     let commands = Commands::new(&typed("./deploy.sh"), Some(&apply), Some(HERE));
-    let advice = commands.with_plan_from(&apply, made.iter()).resume_run().unwrap();
+    let advice = commands.with_earlier(&apply, made.iter()).resume_run().unwrap();
     assert_eq!(advice.command.as_deref(), Some("terraform apply -destroy -target=a.b"));
     assert_holds(&advice.sentence, &["only the Terraform step of ./deploy.sh"]);
 }

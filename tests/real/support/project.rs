@@ -63,6 +63,8 @@ impl Project {
             ("TERM", "xterm".into()),
             ("TF_CLI_CONFIG_FILE", at("terraformrc")),
             ("CHECKPOINT_DISABLE", "1".into()),
+            // This machine's own settings may name a real webhook.
+            ("TFWATCH_CONFIG", "/dev/null".into()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
             // Marks every process of this project, so that leftovers can be found.
             ("TEST_PROJECT", at("")),

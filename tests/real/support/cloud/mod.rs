@@ -8,7 +8,7 @@ mod azure;
 mod github;
 mod google;
 mod kubernetes;
-mod server;
+pub mod server;
 
 use std::collections::HashMap;
 use std::fs;

@@ -1,0 +1,160 @@
+//! Where one Terraform's limits are read from: its saved plan if it has one, otherwise its
+//! configuration and, for a delete, its state.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
+
+use serde_json::Value;
+
+use super::Errand;
+use super::query::{self, StoredQuery};
+use crate::declared::configuration::{Configuration, ProjectFiles};
+use crate::declared::instance::InstanceAddress;
+use crate::declared::stored::StoredLimits;
+use crate::declared::{Declared, LimitQuestion};
+use crate::failure::OrLog;
+use crate::process::Process;
+use crate::record::Action;
+use crate::state::invocation::Invocation;
+
+/// A larger configuration or variables file is not read.
+const MAX_FILE: u64 = 16 << 20;
+
+/// The backends in which `state pull` takes no lock on a state that exists. Consul takes one in
+/// every workspace but the default.
+const READ_WITHOUT_LOCK: [&str; 12] =
+    ["local", "s3", "gcs", "azurerm", "http", "pg", "kubernetes", "oss", "cos", "oci", "remote", "cloud"];
+
+/// Answers questions until no more can come.
+pub fn answer_all(terraform: &Process, errands: Receiver<Errand>) {
+    let variables = terraform.id.variables();
+    let variables =
+        variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let invocation = Invocation::new(terraform.argv.clone(), variables.collect());
+    // Below sudo, neither its directory nor its variables can be seen.
+    let directory = terraform.id.directory().unwrap_or_else(|| invocation.chdir().unwrap_or(".").into());
+    let files = WorkingDirectory(directory);
+    let sees_variables = !invocation.variables.is_empty() && saved_plan(&invocation).is_none();
+    let mut sources = LimitSources {
+        configuration: Configuration::new(&files, &invocation, sees_variables),
+        terraform,
+        invocation: &invocation,
+        files: &files,
+        stored: OnceCell::new(),
+    };
+    for (question, reply) in errands {
+        reply.send(sources.answer(&question)).or_log("hand back a declared limit");
+    }
+}
+
+struct LimitSources<'a> {
+    terraform: &'a Process,
+    invocation: &'a Invocation,
+    files: &'a WorkingDirectory,
+    configuration: Configuration<'a>,
+    /// Its saved plan or its state, which is read once. `None` inside if it cannot be.
+    stored: OnceCell<Option<StoredLimits>>,
+}
+
+impl LimitSources<'_> {
+    fn answer(&mut self, question: &LimitQuestion) -> Declared {
+        let Some(address) = InstanceAddress::parse(&question.vertex) else { return Declared::Nothing };
+        let action = question.action;
+        let configured = self.configuration.declared(&address, action);
+        let stored = match saved_plan(self.invocation) {
+            Some(plan) => self.stored.get_or_init(|| query::run(self.terraform.id, StoredQuery::Plan(plan))),
+            None if action == Action::Delete => self.stored.get_or_init(|| self.state()),
+            None => return configured.unwrap_or(Declared::Nothing),
+        };
+        match (stored.as_ref().map(|stored| stored.declared(&address, action)), configured) {
+            // A limit that was raised for this very delete has not reached state, but shows what is wanted.
+            (Some(stored), Some(limit @ Declared::Limit(_))) if action == Action::Delete => stored.max(limit),
+            (Some(stored), _) => stored,
+            (None, configured) => configured.unwrap_or(Declared::Unknown),
+        }
+    }
+
+    fn state(&self) -> Option<StoredLimits> {
+        let Configuration { data_directory, workspace, .. } = &self.configuration;
+        let settings = self.files.read(&data_directory.join("terraform.tfstate"));
+        let settings: Value = settings.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let backend = settings["backend"]["type"].as_str().unwrap_or("local");
+        if backend == "local" {
+            let setting = |name: &str| settings["backend"]["config"][name].as_str();
+            let chosen = self.invocation.values("state").last();
+            let path = match (chosen, workspace.as_str()) {
+                (Some(path), _) => path.into(),
+                (_, "default") => setting("path").unwrap_or("terraform.tfstate").into(),
+                _ => Path::new(setting("workspace_dir").unwrap_or("terraform.tfstate.d"))
+                    .join(workspace)
+                    .join("terraform.tfstate"),
+            };
+            let read =
+                self.files.open(&path).and_then(|file| StoredLimits::from_state(BufReader::new(file)).ok());
+            // One that is encrypted, or was being rewritten just then, is left to Terraform itself.
+            if read.is_some() || chosen.is_some() {
+                return read;
+            }
+        }
+        if READ_WITHOUT_LOCK.contains(&backend) || (backend == "consul" && workspace == "default") {
+            return query::run(self.terraform.id, StoredQuery::State);
+        }
+        tracing::debug!(backend, "state is not read, because that could take its lock");
+        None
+    }
+}
+
+/// The plan file that is being applied.
+fn saved_plan(invocation: &Invocation) -> Option<&str> {
+    const TAKE_A_VALUE: [&str; 10] = [
+        "var",
+        "var-file",
+        "target",
+        "exclude",
+        "replace",
+        "state",
+        "state-out",
+        "backup",
+        "lock-timeout",
+        "parallelism",
+    ];
+    let [.., before, last] = &invocation.arguments[..] else { return None };
+    let is_value = before.starts_with('-') && TAKE_A_VALUE.contains(&before.trim_start_matches('-'));
+    (invocation.subcommand() == "apply" && !last.starts_with('-') && !is_value).then_some(last)
+}
+
+struct WorkingDirectory(PathBuf);
+
+impl WorkingDirectory {
+    /// Opens only plain files. To read a pipe, such as `-var-file=<(...)`, would take from its reader,
+    /// and `/dev/stdin` is another file here than in Terraform.
+    fn open(&self, path: &Path) -> Option<File> {
+        let path = self.0.join(path);
+        let is_descriptor = ["/dev/fd", "/dev/stdin", "/proc"].iter().any(|place| path.starts_with(place));
+        if is_descriptor || !path.is_file() {
+            None
+        } else {
+            File::open(path).or_log("open a file of Terraform's")
+        }
+    }
+}
+
+impl ProjectFiles for WorkingDirectory {
+    fn read(&self, path: &Path) -> Option<String> {
+        let file = self.open(path)?;
+        if file.metadata().ok()?.len() > MAX_FILE {
+            return None;
+        }
+        let text = std::io::read_to_string(file).or_log("read a file of Terraform's")?;
+        Some(text.trim_start_matches('\u{feff}').to_owned())
+    }
+
+    fn list(&self, directory: &Path) -> Vec<String> {
+        let entries =
+            fs::read_dir(self.0.join(directory)).or_log("list a module's files").into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
+    }
+}
