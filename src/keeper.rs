@@ -13,10 +13,14 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{self, ForkResult, Pid, fork};
 
+use crate::failure::OrLog;
 use crate::launch::Launch;
-use crate::os::{Signals, program};
+use crate::os::Signals;
+use crate::os::program::{self, ChildChange, Termination};
 use crate::process::Identity;
 use crate::protocol::{CommandStatus, Reply};
+use crate::store::ledger::{self, JobControl};
+use crate::tf_log::copy::Destinations;
 use crate::{os, protocol, supervisor};
 
 /// How many supervisors may die before the keeper only drains the output.
@@ -25,7 +29,7 @@ const SUPERVISORS: u32 = 4;
 struct Keeper {
     launch: Launch,
     command: Identity,
-    exit_code: Option<u8>,
+    termination: Option<Termination>,
     supervisor: Option<(Pid, UnixStream)>,
     supervisors_started: u32,
     /// Keeps the terminal from reading as closed while the command has no stream on it.
@@ -40,14 +44,14 @@ pub fn detach_and_run(mut launch: Launch, command: Command, inherited: &[RawFd])
     let program = command.get_program().to_owned();
     match start(&mut launch, command, inherited) {
         Ok((command, slave, children)) => {
-            Keeper { launch, command, exit_code: None, supervisor: None, supervisors_started: 0, slave }
+            Keeper { launch, command, termination: None, supervisor: None, supervisors_started: 0, slave }
                 .run(&children);
         }
         Err(error) => {
             let (message, code) = program::cannot_run(&program, &error);
-            let _ = std::fs::remove_dir_all(&launch.run.directory.0);
-            let _ = protocol::send(&launch.client, &Reply::Say(message));
-            let _ = protocol::send(&launch.client, &Reply::Exit(code));
+            std::fs::remove_dir_all(&launch.run.directory.0).or_log("remove the run's directory");
+            reply(&launch, &Reply::Say(message));
+            reply(&launch, &Reply::Exit(code));
         }
     }
     std::process::exit(0)
@@ -79,7 +83,10 @@ fn start(
             }
             // A hangup would kill Terraform with its state unsaved and its lock held.
             signal(Signal::SIGHUP, SigHandler::SigIgn)?;
-            signal(Signal::SIGINT, SigHandler::SigDfl)?;
+            // A shell ignores these for a background job or a `$( )`. The command has a terminal of its own.
+            for default in [Signal::SIGINT, Signal::SIGTTIN, Signal::SIGTTOU] {
+                signal(default, SigHandler::SigDfl)?;
+            }
             Ok(SigSet::empty().thread_set_mask()?)
         });
     }
@@ -87,10 +94,12 @@ fn start(
     drop(command);
     // From here on nothing may fail: the command is running.
     if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
-        let _ = (unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null));
+        let replaced =
+            unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null)).and(unistd::dup2_stderr(&null));
+        replaced.or_log("let go of the standard streams");
     }
     for &descriptor in inherited {
-        let _ = unistd::close(descriptor);
+        unistd::close(descriptor).or_log("close an inherited descriptor");
     }
     Ok((Identity::of(pid).unwrap_or(Identity { pid, started: 0 }), slave, children))
 }
@@ -98,14 +107,14 @@ fn start(
 impl Keeper {
     fn run(mut self, children: &Signals) {
         self.replace_supervisor();
-        while self.supervisor.is_some() || !self.launch.streams.relays.is_empty() || self.exit_code.is_none()
+        while self.supervisor.is_some()
+            || !self.launch.streams.relays.is_empty()
+            || self.termination.is_none()
         {
             let sources = self.launch.streams.relays.iter().filter(|_| self.supervisor.is_none());
             let watched = sources.map(|relay| relay.source.as_fd()).chain([children.0.as_fd()]);
-            let _ = poll(
-                &mut watched.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect::<Vec<_>>(),
-                PollTimeout::NONE,
-            );
+            let mut watched: Vec<_> = watched.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+            poll(&mut watched, PollTimeout::NONE).or_log("wait for the command");
             while children.take().is_some() {}
             self.reap();
             if self.supervisor.is_none() {
@@ -115,50 +124,53 @@ impl Keeper {
     }
 
     fn reap(&mut self) {
-        loop {
-            let mut status = 0;
-            // SAFETY: `status` outlives the call. nix cannot report a death by a real-time signal.
-            let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::WUNTRACED) };
-            if pid <= 0 {
-                return;
-            }
+        while let Some((pid, change)) = program::next_change(-1) {
             let is_supervisor =
                 self.supervisor.as_ref().is_some_and(|(supervisor, _)| supervisor.as_raw() == pid);
-            if libc::WIFSTOPPED(status) {
+            let is_command = pid == self.command.pid && self.termination.is_none();
+            match change {
+                ChildChange::Stopped(Signal::SIGTTIN | Signal::SIGTTOU) if is_command => {
+                    self.return_terminal()
+                }
                 // SIGSTOP is no job control: it is how the supervisor holds a wrapper.
-                if pid == self.command.pid && libc::WSTOPSIG(status) != libc::SIGSTOP {
-                    self.tell(&CommandStatus::Suspended);
+                ChildChange::Stopped(Signal::SIGTSTP) if is_command => self.tell(&CommandStatus::Suspended),
+                ChildChange::Ended(termination) if is_supervisor => {
+                    self.supervisor = None;
+                    if termination != Termination::Code(0) {
+                        self.replace_supervisor();
+                    }
                 }
-            } else if is_supervisor {
-                self.supervisor = None;
-                if status != 0 {
-                    self.replace_supervisor();
+                ChildChange::Ended(termination) if is_command => {
+                    self.termination = Some(termination);
+                    self.slave = None;
+                    self.launch.streams.release();
+                    self.launch.user_logs = Destinations::default();
+                    self.launch.report_stream = None;
+                    self.report_exit();
                 }
-            } else if pid == self.command.pid && self.exit_code.is_none() {
-                let code = if libc::WIFEXITED(status) {
-                    libc::WEXITSTATUS(status)
-                } else {
-                    128 + libc::WTERMSIG(status)
-                };
-                self.exit_code = Some(code as u8);
-                self.slave = None;
-                self.launch.streams.release();
-                (self.launch.user_logs, self.launch.report_stream) = <_>::default();
-                self.report_exit();
+                ChildChange::Stopped(_) | ChildChange::Ended(_) => {}
             }
+        }
+    }
+
+    /// The command wants the terminal, which a shim has lent to its Terraform and may have been killed since.
+    fn return_terminal(&self) {
+        if let Some(terminal) = &self.slave {
+            unistd::tcsetpgrp(terminal, Pid::from_raw(self.command.pid)).or_log("return the terminal");
+            ledger::control_job(self.command.pid, JobControl::Continue);
         }
     }
 
     fn tell(&self, status: &CommandStatus) {
         if let Some((_, link)) = &self.supervisor {
-            let _ = protocol::send(link, status);
+            protocol::send(link, status).or_log("tell the supervisor");
         }
     }
 
     fn report_exit(&self) {
-        match (self.exit_code, &self.supervisor) {
-            (Some(code), Some(_)) => self.tell(&CommandStatus::Exited(code)),
-            (Some(code), None) => drop(protocol::send(&self.launch.client, &Reply::Exit(code))),
+        match (self.termination, &self.supervisor) {
+            (Some(termination), Some(_)) => self.tell(&CommandStatus::Ended(termination)),
+            (Some(termination), None) => reply(&self.launch, &Reply::Exit(termination.exit_code())),
             (None, _) => {}
         }
     }
@@ -168,13 +180,16 @@ impl Keeper {
         self.supervisor = self.fork_supervisor();
         if self.supervisor.is_none() {
             let message = "tfwatch: cannot see: the supervisor has died; the run goes on, without its output";
-            let _ = protocol::send(&self.launch.client, &Reply::Say(message.into()));
+            reply(&self.launch, &Reply::Say(message.into()));
         }
         self.report_exit();
     }
 
     fn fork_supervisor(&mut self) -> Option<(Pid, UnixStream)> {
-        let (ours, theirs) = UnixStream::pair().ok().filter(|_| self.supervisors_started <= SUPERVISORS)?;
+        if self.supervisors_started > SUPERVISORS {
+            return None;
+        }
+        let (ours, theirs) = UnixStream::pair().or_log("link to the supervisor")?;
         // SAFETY: this process has one thread.
         match unsafe { fork() }.ok()? {
             ForkResult::Parent { child } => Some((child, ours)),
@@ -184,6 +199,10 @@ impl Keeper {
             }
         }
     }
+}
+
+fn reply(launch: &Launch, reply: &Reply) {
+    protocol::send(&launch.client, reply).or_log("answer the client");
 }
 
 /// Reads and drops what a source holds, and tells whether it is still open.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::os::program::Termination;
 use crate::record::Reason;
 
 /// From a client to the supervisor.
@@ -56,7 +57,7 @@ pub enum Reply {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum CommandStatus {
     Suspended,
-    Exited(u8),
+    Ended(Termination),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

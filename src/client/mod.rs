@@ -14,6 +14,7 @@ use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::getpgrp;
 use sd_notify::NotifyState;
 
+use crate::failure::OrLog;
 use crate::os::{Received, Signals};
 use crate::process::Identity;
 use crate::protocol::{Key, Reply, Request};
@@ -98,7 +99,7 @@ impl Client {
         // `fg` sends no signal to a job that is running, so the terminal has to be looked at.
         let timeout =
             if self.terminal.is_some() && !listens { PollTimeout::from(100_u8) } else { PollTimeout::NONE };
-        let _ = poll(&mut watched, timeout);
+        poll(&mut watched, timeout).or_log("wait for the supervisor");
         let [has_reply, has_input] =
             [0, 2].map(|index| watched.get(index).and_then(PollFd::any) == Some(true));
         while let Some(received) = self.signals.take() {
@@ -123,7 +124,7 @@ impl Client {
             if self.command_reads && !terminal.is_lost() {
                 // As a background job that reads the terminal does.
                 self.command_reads = false;
-                let _ = killpg(getpgrp(), Signal::SIGTTIN);
+                killpg(getpgrp(), Signal::SIGTTIN).or_log("stop this job");
             }
             return false;
         }
@@ -197,14 +198,15 @@ impl Client {
             terminal.restore();
         }
         let stop = SigSet::from(signal);
-        let _ = (nix::sys::signal::raise(signal), stop.thread_unblock(), stop.thread_block());
+        nix::sys::signal::raise(signal).and_then(|()| stop.thread_unblock()).or_log("stop this process");
+        stop.thread_block().or_log("block the signal again");
         tell(self, Request::Resume);
         self.send_size();
     }
 
     fn detach(&mut self) -> u8 {
         self.terminal = None;
-        let _ = writeln!(io::stderr(), "\ntfwatch: detached; the run goes on");
+        say("\ntfwatch: detached; the run goes on");
         0
     }
 
@@ -212,8 +214,7 @@ impl Client {
         let mut bytes = [0; 1 << 14];
         let count = (&self.link).read(&mut bytes).unwrap_or(0);
         if count == 0 {
-            let _ =
-                writeln!(io::stderr(), "tfwatch: lost touch with the run's supervisor; see: tfwatch status");
+            say("tfwatch: lost touch with the run's supervisor; see: tfwatch status");
             return Err(OWN_ERROR);
         }
         self.unparsed.extend_from_slice(&bytes[..count]);
@@ -222,16 +223,22 @@ impl Client {
             match reply {
                 Ok(Reply::Exit(code)) => return Err(code),
                 Ok(Reply::Output(bytes)) => {
-                    drop(io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()))
+                    io::stdout()
+                        .write_all(&bytes)
+                        .and_then(|()| io::stdout().flush())
+                        .or_log("write to stdout");
                 }
-                Ok(Reply::Say(text)) => drop(writeln!(io::stderr(), "{}", text.trim_end())),
+                Ok(Reply::Say(text)) => say(text.trim_end()),
                 Ok(Reply::Status(text)) => {
-                    drop(sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&text)]))
+                    sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&text)])
+                        .or_log("notify systemd");
                 }
                 Ok(Reply::Reading(reads)) => self.command_reads = reads,
                 // The whole job, as if the key had been pressed.
-                Ok(Reply::Suspend) => drop(killpg(getpgrp(), Signal::SIGTSTP)),
-                Err(_) => {}
+                Ok(Reply::Suspend) => {
+                    killpg(getpgrp(), Signal::SIGTSTP).or_log("stop this job");
+                }
+                Err(error) => tracing::debug!(%error, "cannot read a reply"),
             }
         }
         Ok(())
@@ -245,6 +252,10 @@ impl Client {
 
     /// A dead link shows when it is read.
     fn send(&self, request: &Request) {
-        let _ = protocol::send(&self.link, request);
+        protocol::send(&self.link, request).or_log("reach the supervisor");
     }
+}
+
+fn say(line: &str) {
+    writeln!(io::stderr(), "{line}").or_log("write to stderr");
 }

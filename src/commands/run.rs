@@ -13,8 +13,8 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{AccessFlags, ForkResult, access, fork};
 
 use crate::client::{Client, Seat, Terminal};
+use crate::failure::OrLog;
 use crate::launch::{Launch, Run, RunArgs, Streams};
-use crate::os::program;
 use crate::settings::Settings;
 use crate::store::files::open_private;
 use crate::store::ledger::Ledger;
@@ -23,7 +23,7 @@ use crate::store::{NewRun, Store, run_directory};
 use crate::tf_log::copy::Destinations;
 use crate::tf_log::levels;
 use crate::tf_log::levels::UserLog;
-use crate::{client, identify, keeper, os, shim, store};
+use crate::{alias, client, identify, keeper, os, shim, store};
 
 /// The unit that a service runs in, and the id that `tfwatch start` gave its run.
 pub struct Service {
@@ -33,9 +33,6 @@ pub struct Service {
 
 /// Runs the command under supervision, and returns tfwatch's exit code.
 pub fn supervise(mut args: RunArgs, service: Option<Service>) -> Result<u8> {
-    if service.is_none() && RunDirectory::enclosing().is_some() {
-        return Ok(program::exec(program::command(&args.command, None)));
-    }
     let inherited = os::inherited_descriptors();
     let settings = check(&args)?;
     let report_stream = args.report.take_if(|report| is_stream(report)).map(|report| {
@@ -43,15 +40,14 @@ pub fn supervise(mut args: RunArgs, service: Option<Service>) -> Result<u8> {
     });
     let report_stream = report_stream.transpose()?;
     let signals = client::catch_signals()?;
-    let found = program::find(&args.command[0], &program::search_path());
-    let mut command = program::command(&args.command, found.as_deref());
+    let mut command = alias::command(&args.command);
     let run = match prepare(&mut command, &args, service.as_ref().and_then(|it| it.run_id.as_deref())) {
         Ok(run) => run,
         Err(error) if service.is_none() => {
-            let _ =
-                writeln!(io::stderr(), "tfwatch: cannot see this run, and will not interrupt it: {error:#}");
+            writeln!(io::stderr(), "tfwatch: cannot see this run, and will not interrupt it: {error:#}")
+                .or_log("write to stderr");
             nix::sys::signal::SigSet::empty().thread_set_mask()?;
-            return Ok(program::exec(program::command(&args.command, None)));
+            return Ok(alias::exec(&args.command));
         }
         Err(error) => return Err(error),
     };
@@ -83,7 +79,7 @@ pub fn supervise(mut args: RunArgs, service: Option<Service>) -> Result<u8> {
         }
         ForkResult::Parent { child } => {
             drop((launch, command));
-            let _ = waitpid(child, None);
+            waitpid(child, None).or_log("reap the keeper's parent");
             Ok(Client::new(seat, link, terminal, signals).run())
         }
     }
@@ -131,9 +127,11 @@ fn prepare(command: &mut Command, args: &RunArgs, id: Option<&str>) -> Result<Ru
         Ledger::create(&directory)
     };
     let ledger = files().with_context(|| format!("cannot write to {}", directory.0.display()));
-    let ledger = ledger.inspect_err(|_| drop(fs::remove_dir_all(&directory.0)))?;
+    let ledger = ledger.inspect_err(|_| {
+        fs::remove_dir_all(&directory.0).or_log("remove the run's directory");
+    })?;
     // Some file systems hold no links or sockets. The run is watched without them.
-    let _ = shim::install(&directory);
-    let control = directory.listen().ok();
+    shim::install(&directory).or_log("make the shims");
+    let control = directory.listen().or_log("listen for clients");
     Ok(Run { id, store, directory, live, ledger, control })
 }

@@ -1,6 +1,7 @@
 //! Tells which of a run's processes are Terraform, Terragrunt or providers.
 
 mod go_module;
+mod shims;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -15,9 +16,12 @@ use crate::os::{self, Lister};
 use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner, shapes_invocation};
 
 pub use go_module::{has_go_dependency, role_of};
+pub use shims::{SHIM_ARGUMENT, SHIM_NAME, Shims, WITNESS_NAME};
 
 /// Samples a run's processes, each with its role.
 pub struct Scanner {
+    /// Those of the latest sample, which leaves them out.
+    pub shims: Shims,
     lister: Lister,
     outer_terraforms: FxHashSet<Identity>,
     /// By the executable's device, inode, size and time of change: a deleted program's inode is reused.
@@ -26,12 +30,18 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new(lister: Lister) -> Self {
-        Self { lister, outer_terraforms: FxHashSet::default(), roles: FxHashMap::default() }
+        Self {
+            shims: Shims::default(),
+            lister,
+            outer_terraforms: FxHashSet::default(),
+            roles: FxHashMap::default(),
+        }
     }
 
     /// An error means that nothing is known, not that nothing runs.
     pub fn scan(&mut self) -> io::Result<ProcessTree> {
         let mut tree = self.lister.list()?;
+        self.shims = Shims::take_from(&mut tree);
         for process in &mut tree.members {
             process.role = self.role_by_executable(process);
         }
@@ -63,9 +73,11 @@ impl Scanner {
     }
 }
 
-/// Whether the nearest Terraform or Terragrunt above this process has this role.
-pub fn has_ancestor(role: Role) -> bool {
-    os::ancestor_executables().map(|path| role_of(&path)).find(|found| *found != Role::Other) == Some(role)
+/// The Terragrunt above this process, unless a Terraform is nearer.
+pub fn calling_terragrunt() -> Option<Identity> {
+    let mut roles = os::ancestors().map(|process| (process, role_of(&process.executable())));
+    let (nearest, role) = roles.find(|(_, role)| *role != Role::Other)?;
+    (role == Role::Terragrunt).then_some(nearest)
 }
 
 /// The variables of an environment that change what a Terraform command line means.

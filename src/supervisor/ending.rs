@@ -7,9 +7,12 @@ use jiff::Timestamp;
 
 use super::Supervisor;
 use super::links::{Event, OWNER};
+use crate::failure::OrLog;
+use crate::os::program::Termination;
 use crate::protocol::Request;
-use crate::record::{Interrupt, Outcome, Reason};
+use crate::record::{Outcome, Reason};
 use crate::report;
+use crate::store::ledger::RunFact;
 
 /// A stopped run waits this long for a reader that is not reading. The rest is delivered later.
 const PATIENCE_WHEN_STOPPED: Duration = Duration::from_secs(2);
@@ -33,20 +36,26 @@ fn exit_code(reason: Reason) -> u8 {
 impl Supervisor {
     /// Returns the pumps, which go on for as long as a background child writes.
     pub(super) async fn end(mut self) -> Vec<JoinHandle<()>> {
-        let reason = self.stopping.as_ref().map(|stopping| stopping.stop.reason);
-        let code = reason.map(exit_code).or(self.exit_code()).unwrap_or(crate::OWN_ERROR);
+        let reason = self.stopped_for();
+        let code = reason
+            .map(exit_code)
+            .or(self.termination().map(Termination::exit_code))
+            .unwrap_or(crate::OWN_ERROR);
         let patience = reason.map(|_| PATIENCE_WHEN_STOPPED);
         self.console.drain();
         let now = self.clock.now();
         self.read(now);
+        self.ledger.note(RunFact::Ended);
+        self.recorder.record.interrupts = self.ledger.interrupts().to_vec();
+        if self.stop.is_some() && reason.is_none() {
+            self.recorder.note("The command finished its work in spite of the interrupt.");
+        }
         self.wait_until(patience, |it| it.traces.finish_copies()).await;
         self.recorder.diagnose(&mut self.guard, now);
         if self.complete_record(reason, code) {
             self.recorder.run_hook(&self.settings.hooks.on_exit);
         }
-        let colour =
-            self.console.stderr_is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-        let summary = report::summary(&self.recorder.record, colour)
+        let summary = report::summary(&self.recorder.record, self.uses_colour())
             + &crate::integrations::github::announce(&self.recorder.record).unwrap_or_default();
         if !summary.is_empty() {
             self.console.print(&format!("\n{}\n", summary.trim_matches('\n')), &self.links);
@@ -57,7 +66,7 @@ impl Supervisor {
         self.wait_until(patience, |it| it.console.has_delivered(&marks)).await;
 
         self.recorder.stream_report();
-        let _ = self.live.unlock();
+        self.live.unlock().or_log("mark the run as ended");
         let pumps = self.console.release();
         self.traces.release_user_logs();
         drop((self.keyboard, self.owner));
@@ -73,35 +82,38 @@ impl Supervisor {
     fn complete_record(&mut self, reason: Option<Reason>, code: u8) -> bool {
         let is_service = self.recorder.record.service.is_some();
         self.recorder.directories.extend(self.traces.directories.iter().cloned());
-
-        let keep_all = self.keep_logs || reason.is_some() || self.is_lost;
+        let keep_all =
+            self.keep_logs || matches!(reason, Some(Reason::Stall | Reason::Timeout)) || self.is_lost;
         self.recorder.record.logs = self.directory.logs(keep_all, keep_all || is_service);
 
         let record = &mut self.recorder.record;
-        record.timeline = self.guard.trusting(|watch| watch.timeline()).unwrap_or_default();
+        record.timeline = self.guard.trusting(|live| live.timeline()).unwrap_or_default();
         crate::history::times::complete(record);
-        (record.ended_at, record.exit_code, record.seconds_left) =
-            (Some(Timestamp::now()), Some(code.into()), None);
+        record.ended_at = Some(Timestamp::now());
+        record.exit_code = Some(code.into());
+        record.seconds_left = None;
         record.outcome = match reason {
             _ if self.is_lost => Outcome::Lost,
             Some(reason) => outcome(reason),
             None if code == 0 => Outcome::Succeeded,
             None => Outcome::Failed,
         };
-        if reason.is_none() {
-            (record.blockers, record.diagnosed_at) = (Vec::new(), None);
-        }
-        if reason == Some(Reason::External) && record.interrupts.is_empty() {
-            // Terraform had gone by the time its interrupt was read.
-            record.interrupts.push(Interrupt { pid: None, at: Timestamp::now(), reason: Reason::External });
+        if self.stop.is_none() && !record.interrupts.is_empty() {
+            // Now that the run has an outcome, this keeps only what an interrupt from elsewhere cut.
+            self.recorder.diagnose(&mut self.guard, self.clock.now());
+        } else if reason.is_none() {
+            record.blockers.clear();
+            record.unconfirmed.clear();
+            record.diagnosed_at = None;
         }
         self.recorder.conclude(&mut self.guard);
         let record = &self.recorder.record;
         let is_trivial = record.outcome == Outcome::Succeeded
             && record.errored_state.is_empty()
+            && record.interrupts.is_empty()
             && !keep_all
             && !is_service;
-        let is_trivial = is_trivial && self.guard.trusting(|watch| watch.has_walked_graph()) == Some(false);
+        let is_trivial = is_trivial && self.guard.trusting(|live| live.has_walked_graph()) == Some(false);
         if is_trivial {
             self.recorder.forget();
         } else {

@@ -10,6 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::task::JoinSet;
 
+use crate::failure::OrLog;
 use crate::protocol;
 use crate::protocol::{CommandStatus, Reply, Request};
 
@@ -88,7 +89,7 @@ impl Links {
         self.writers.spawn(async move {
             // A failed write is left for the reader to report.
             while let Some(reply) = queue.recv().await {
-                let _ = writer.write_all(&protocol::encode(&reply)).await;
+                writer.write_all(&protocol::encode(&reply)).await.or_log("answer a client");
             }
             reading.abort();
         });
@@ -110,23 +111,25 @@ impl Links {
     /// A client that has fallen behind misses it.
     pub fn send(&self, id: ClientId, reply: Reply) {
         if let Some(link) = self.links.iter().find(|link| link.id == id) {
-            let _ = link.replies.try_send(reply);
+            link.replies.try_send(reply).or_log("queue a reply");
         }
     }
 
     pub fn show_attached(&self, output: &[u8]) {
         // The last place in the queue is kept for the exit code.
         for link in self.links.iter().filter(|link| link.is_attached && link.replies.capacity() > 1) {
-            let _ = link.replies.try_send(Reply::Output(output.to_vec()));
+            link.replies.try_send(Reply::Output(output.to_vec())).or_log("queue output");
         }
     }
 
     /// Gives the waiting clients their exit code, and all of them a moment to take it.
     pub async fn close(mut self, code: u8) {
         for link in self.links.drain(..).filter(|link| link.id == OWNER || link.is_attached) {
-            let _ = link.replies.try_send(Reply::Exit(code));
+            link.replies.try_send(Reply::Exit(code)).or_log("queue the exit code");
         }
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.writers.join_all()).await;
+        tokio::time::timeout(Duration::from_secs(1), self.writers.join_all())
+            .await
+            .or_log("reach every client");
     }
 }
 
@@ -135,7 +138,7 @@ async fn accept(listener: UnixListener, events: Sender<Event>) {
     loop {
         match listener.accept().await {
             Ok((socket, _)) if socket.peer_cred().is_ok_and(|peer| peer.uid() == owner) => {
-                let _ = events.send(Event::Connected(socket)).await;
+                events.send(Event::Connected(socket)).await.or_log("take in a client");
             }
             Ok(_) => {}
             Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
@@ -151,7 +154,7 @@ async fn read_messages<T: DeserializeOwned>(
     let mut socket = BufReader::new(socket);
     loop {
         let mut line = Vec::new();
-        let _ = (&mut socket).take(LONGEST_REQUEST).read_until(b'\n', &mut line).await;
+        (&mut socket).take(LONGEST_REQUEST).read_until(b'\n', &mut line).await.or_log("read a message");
         let message = serde_json::from_slice(&line).ok();
         let is_last = message.is_none();
         if events.send(event(message)).await.is_err() || is_last {

@@ -9,11 +9,11 @@ mod guard;
 mod history;
 mod keyboard;
 mod links;
+mod panics;
 mod pump;
 mod recorder;
 mod requests;
 mod stop;
-mod stopping;
 mod traces;
 mod watching;
 
@@ -24,21 +24,23 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::SigSet;
+use rustc_hash::FxHashMap;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use crate::client::Terminal;
+use crate::failure::OrLog;
 use crate::identify::Scanner;
 use crate::launch::Launch;
-
 use crate::os;
-use crate::process::{Identity, ProcessTree};
+use crate::os::program::Termination;
+use crate::process::{Identity, ProcessTree, TraceId};
 use crate::record::{Reason, Record};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Ledger, RunFact};
 use crate::store::run_directory::RunDirectory;
-use crate::time::Moment;
+use crate::time::{Limit, Moment};
 use alarm::Alarm;
 use clock::Clock;
 use console::Console;
@@ -46,7 +48,7 @@ use guard::Guard;
 use keyboard::Keyboard;
 use links::{Event, Links};
 use recorder::Recorder;
-use stopping::Stopping;
+use stop::{Interrupter, Stop};
 use traces::Traces;
 use watching::Pace;
 
@@ -64,7 +66,7 @@ enum CommandState {
     Running,
     /// By Ctrl-Z.
     Suspended,
-    Exited(u8),
+    Ended(Termination),
 }
 
 struct Supervisor {
@@ -80,8 +82,9 @@ struct Supervisor {
     /// A supervisor or the keeper has died, so the record cannot be whole.
     is_lost: bool,
     keeper_has_died: bool,
-    /// When the supervisor itself was last signalled.
-    signalled_at: Option<Moment>,
+    can_list_processes: bool,
+    /// The keeper's, which the command starts in.
+    session: Option<i32>,
     clock: Clock,
     pace: Pace,
     inbox: Receiver<Event>,
@@ -92,22 +95,27 @@ struct Supervisor {
     alarm: Alarm,
     scanner: Scanner,
     tree: ProcessTree,
+    /// Every Terraform that has been sampled with a trace.
+    traces_held: FxHashMap<Identity, TraceId>,
     guard: Guard,
     recorder: Recorder,
     ledger: Ledger,
-    stopping: Option<Stopping>,
+    interrupter: Interrupter,
+    stop: Option<Stop>,
 }
 
 /// The body of the supervisor's process. `replaces_another` if an earlier one has died.
 pub fn run(launch: &mut Launch, command: Identity, keeper: UnixStream, replaces_another: bool) -> ! {
     let keeper_pid = nix::unistd::getppid().as_raw();
     // Out of the command's session, job control does not apply to its looks at the terminal.
-    let _ = nix::unistd::setsid();
+    nix::unistd::setsid().or_log("leave the session");
     os::name_process(c"tfw-supervisor");
+    panics::keep_messages();
     let supervise = || -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let pumps = runtime.block_on(async {
             let mut supervisor = Supervisor::new(launch, command, keeper, keeper_pid)?;
+            supervisor.take_charge();
             if replaces_another {
                 supervisor.take_over();
             }
@@ -116,12 +124,21 @@ pub fn run(launch: &mut Launch, command: Identity, keeper: UnixStream, replaces_
         })?;
         drop(runtime);
         // Background children may still be writing, as they would without tfwatch.
-        pumps.into_iter().for_each(|pump| drop(pump.join()));
+        for pump in pumps {
+            pump.join().map_err(|_| "it has panicked").or_log("wait for a pump");
+        }
         Ok(())
     };
-    let result = catch_unwind(AssertUnwindSafe(supervise));
-    tracing::debug!(?result, "the supervisor has ended");
-    std::process::exit(i32::from(!matches!(result, Ok(Ok(())))))
+    let failure = match catch_unwind(AssertUnwindSafe(supervise)) {
+        Ok(Ok(())) => std::process::exit(0),
+        Ok(Err(error)) => format!("{error:#}"),
+        Err(_) => panics::take().unwrap_or_default(),
+    };
+    tracing::error!(failure, "the supervisor has failed");
+    if let Some(file) = launch.run.ledger.try_clone().or_log("open the ledger") {
+        Ledger::open(file).note(RunFact::Crashed(failure));
+    }
+    std::process::exit(1)
 }
 
 impl Supervisor {
@@ -148,7 +165,8 @@ impl Supervisor {
                 .map_or(Launcher::Present, |terminal| Launcher::AtTerminal(terminal.into())),
             is_lost: false,
             keeper_has_died: false,
-            signalled_at: None,
+            can_list_processes: os::can_list_processes(),
+            session: Some(keeper_pid),
             clock: Clock::start(),
             pace: Pace::new(&launch.settings),
             inbox,
@@ -164,12 +182,23 @@ impl Supervisor {
             alarm: Alarm::new(directory.0.clone(), events),
             scanner: Scanner::new(os::Lister::new(keeper_pid)),
             tree: ProcessTree::default(),
+            traces_held: FxHashMap::default(),
             guard: Guard::new(recorder::live_run(launch, &words)),
             recorder: Recorder::new(launch, &words),
-            ledger: Ledger::open(launch.run.ledger.try_clone()?)?,
-            stopping: None,
+            ledger: Ledger::open(launch.run.ledger.try_clone()?),
+            interrupter: Interrupter::default(),
+            stop: None,
             directory,
         })
+    }
+
+    fn take_charge(&mut self) {
+        if let Some(by) = Identity::of(std::process::id() as i32) {
+            self.ledger.note(RunFact::Supervised { by, command: self.command });
+        }
+        if !self.can_list_processes {
+            self.guard.lose("its processes cannot be listed");
+        }
     }
 
     /// Carries on for a supervisor that died. What that one knew is gone, so this one only relays,
@@ -181,11 +210,24 @@ impl Supervisor {
         if let Ok(earlier) = self.store.load(&self.recorder.record.id) {
             self.recorder.record = Record { supervisor_pid: self.recorder.record.supervisor_pid, ..earlier };
         }
+        // This supervisor's clock starts from zero.
+        let age = self.recorder.record.started_at.map(|at| crate::text::between(at, jiff::Timestamp::now()));
+        for fact in self.ledger.facts().to_vec() {
+            match fact {
+                RunFact::Extended(by) => self.pace.extend(by),
+                RunFact::Crashed(failure) => {
+                    self.recorder.note(&format!("tfwatch's supervisor failed: {failure}."))
+                }
+                _ => {}
+            }
+        }
+        if let Limit::After(timeout) = &mut self.pace.timeout {
+            *timeout = timeout.saturating_sub(age.unwrap_or_default());
+        }
         let now = self.clock.now();
-        if let Some(reason) =
-            self.ledger.reason().or(self.recorder.record.service.as_ref().map(|_| Reason::Killed))
-        {
-            self.request_stop(reason, now);
+        self.take_over_stop(now);
+        if self.stop.is_none() && self.recorder.record.service.is_some() {
+            self.request_stop(Reason::Killed, now);
         }
     }
 
@@ -193,7 +235,7 @@ impl Supervisor {
         loop {
             let now = self.clock.now();
             self.read(now);
-            let is_over = if self.stopping.is_some() { self.advance_stop(now) } else { self.watch(now) };
+            let is_over = if self.stop.is_some() { self.advance_stop(now) } else { self.watch(now) };
             self.tell_failures();
             if is_over {
                 return;
@@ -206,27 +248,36 @@ impl Supervisor {
         }
     }
 
-    /// Feeds the pipeline all that the run has written.
+    /// Reads all that the run has written.
     fn read(&mut self, now: Moment) {
         if self.traces.read(&mut self.guard, now) {
             self.pace.trace_grew_at = now;
         }
         self.alarm.set(now.since(self.pace.trace_grew_at) > Duration::from_secs(1));
         for output in self.console.take_output(&self.links) {
-            self.guard.with(|watch| watch.read_output(output.stream, &output.bytes, now));
+            self.guard.with(|live| live.read_output(output.stream, &output.bytes, now));
             self.keyboard
                 .iter_mut()
                 .filter(|_| output.on_terminal)
                 .for_each(|it| it.note_output(&output.bytes));
         }
         self.keyboard.iter_mut().for_each(Keyboard::flush);
-        if self.keeper_has_died && !self.command.is_alive() && self.exit_code().is_none() {
-            self.state = CommandState::Exited(crate::OWN_ERROR);
+        if self.keeper_has_died && !self.command.is_alive() && self.termination().is_none() {
+            self.state = CommandState::Ended(Termination::Code(crate::OWN_ERROR));
         }
     }
 
-    fn exit_code(&self) -> Option<u8> {
-        if let CommandState::Exited(code) = self.state { Some(code) } else { None }
+    fn termination(&self) -> Option<Termination> {
+        if let CommandState::Ended(termination) = self.state { Some(termination) } else { None }
+    }
+
+    fn uses_colour(&self) -> bool {
+        self.console.stderr_is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+    }
+
+    fn say_and_note(&mut self, note: &str) {
+        self.say(note);
+        self.recorder.note(note);
     }
 
     fn say(&mut self, notice: &str) {
@@ -240,6 +291,9 @@ impl Supervisor {
         if let Some(notice) = self.guard.take_notice() {
             self.say(&notice);
             self.recorder.note(&format!("tfwatch {notice}."));
+        }
+        if let Some(panic) = panics::take() {
+            self.recorder.note(&format!("tfwatch panicked: {panic}."));
         }
         self.recorder.reap_hooks();
         for failure in std::mem::take(&mut self.recorder.failures) {

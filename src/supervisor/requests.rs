@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use jiff::Timestamp;
 
 use super::links::{ClientId, Event, OWNER};
 use super::{CommandState, Launcher, Supervisor};
+use crate::os::program::Termination;
 use crate::protocol::{CommandStatus, Key, Reply, Request};
 use crate::record::Reason;
-use crate::text::spoken;
+use crate::store::ledger::{self, JobControl, RunFact};
+use crate::text::{spoken, utc};
 use crate::time::{Limit, Moment};
 
 impl Supervisor {
@@ -18,20 +19,27 @@ impl Supervisor {
             Event::Connected(socket) => self.links.add(socket),
             Event::Client(client, Some(request)) => self.on_request(client, request, now),
             Event::Client(client, None) => self.on_departure(client, now),
-            Event::Keeper(Some(CommandStatus::Exited(code))) => self.state = CommandState::Exited(code),
+            Event::Keeper(Some(CommandStatus::Ended(termination))) => {
+                tracing::debug!(?termination, "the command has ended");
+                self.state = CommandState::Ended(termination);
+                if matches!(termination, Termination::Signal(_)) {
+                    self.note_killed(self.command);
+                }
+            }
             // A report of a suspension that has been undone since is stale.
             Event::Keeper(Some(CommandStatus::Suspended)) => {
-                if self.state == CommandState::Running && self.stopping.is_none() && self.command.is_stopped()
+                if self.state == CommandState::Running && !self.is_interrupting() && self.command.is_stopped()
                 {
                     self.state = CommandState::Suspended;
                     self.links.send(OWNER, Reply::Suspend);
                 }
             }
-            Event::Keeper(None) if self.exit_code().is_none() => {
-                (self.is_lost, self.keeper_has_died) = (true, true);
+            Event::Keeper(None) if self.termination().is_none() => {
+                self.is_lost = true;
+                self.keeper_has_died = true;
                 self.recorder.note("The process that held the run was killed, so its exit code is unknown.");
             }
-            Event::Signalled => self.signalled_at = Some(now),
+            Event::Signalled => self.interrupter.was_signalled = true,
             Event::Keeper(None) | Event::TraceGrew => {}
         }
     }
@@ -69,7 +77,8 @@ impl Supervisor {
                 self.links.attach(client);
             }
             Request::Key(key) => {
-                if self.stopping.is_some()
+                if self.is_interrupting()
+                    || self.has_terraform_behind_relay(now)
                     || !self.keyboard.as_mut().is_some_and(|keyboard| keyboard.type_if_raw(key))
                 {
                     self.on_key(key, now);
@@ -87,10 +96,10 @@ impl Supervisor {
             }
             // A run that is stopping goes on saving its state, whatever its client does.
             Request::Suspend
-                if client == OWNER && self.state == CommandState::Running && self.stopping.is_none() =>
+                if client == OWNER && self.state == CommandState::Running && !self.is_interrupting() =>
             {
                 self.state = CommandState::Suspended;
-                let _ = killpg(Pid::from_raw(self.command.pid), Signal::SIGTSTP);
+                ledger::control_job(self.command.pid, JobControl::Suspend);
             }
             Request::Resume if client == OWNER => self.resume(),
             Request::TerminalLost { hangup } if client == OWNER => self.on_terminal_lost(hangup, now),
@@ -107,9 +116,18 @@ impl Supervisor {
         }
     }
 
+    /// `script` and `sudo` make the terminal raw only to pass keys on to one of their own, where each
+    /// Ctrl-C would be another interrupt.
+    fn has_terraform_behind_relay(&mut self, now: Moment) -> bool {
+        self.sample(now);
+        let mut terraforms =
+            self.tree.terraforms().filter(|it| !it.argv.iter().any(|word| word == "console"));
+        terraforms.any(|it| it.id.session().is_some_and(|session| Some(session) != self.session))
+    }
+
     /// The first Ctrl-\ is only the interrupt, so that its user reads what the next would lose.
     fn on_key(&mut self, key: Key, now: Moment) {
-        if key == Key::Quit && self.stopping.is_some() {
+        if key == Key::Quit && self.stop.is_some() {
             self.request_force(now);
         } else {
             self.request_stop(Reason::Sigint, now);
@@ -120,7 +138,7 @@ impl Supervisor {
         if self.state == CommandState::Suspended {
             self.state = CommandState::Running;
             self.pace.told_reading = false;
-            let _ = killpg(Pid::from_raw(self.command.pid), Signal::SIGCONT);
+            ledger::control_job(self.command.pid, JobControl::Continue);
         }
     }
 
@@ -129,9 +147,9 @@ impl Supervisor {
             matches!(std::mem::replace(&mut self.owner, Launcher::Detached), Launcher::Detached);
         self.resume();
         self.read(now);
-        if hangup && self.guard.trusting(|watch| watch.has_begun_changes()) == Some(false) {
+        if hangup && self.guard.trusting(|live| live.has_begun_changes()) == Some(false) {
             self.request_stop(Reason::Hangup, now);
-        } else if !was_detached && self.stopping.is_none() {
+        } else if !was_detached && self.stop.is_none() {
             self.say(&format!(
                 "the terminal has closed; the run goes on: tfwatch attach {}",
                 self.recorder.record.id
@@ -140,21 +158,31 @@ impl Supervisor {
     }
 
     fn extend(&mut self, by: Option<Duration>, now: Moment) -> Result<String, String> {
-        if self.stopping.is_some() {
+        if self.is_interrupting() {
             return Err("the run has already been interrupted".into());
         }
-        self.guard.with(|watch| watch.extend(by.map_or(Limit::Never, Limit::After), now));
-        self.pace.timeout = match (self.pace.timeout, by) {
-            (Limit::After(timeout), Some(by)) => Limit::After(timeout.saturating_add(by)),
-            _ => Limit::Never,
-        };
+        self.ledger.note(RunFact::Extended(by));
+        self.pace.extend(by);
+        self.guard.with(|live| live.extend(by.map_or(Limit::Never, Limit::After), now));
         self.recorder.refresh_soon();
-        let answer = by.map_or("will not be interrupted for taking long".into(), |by| {
-            format!("extended by {}", spoken(by))
-        });
+        self.recorder.diagnose(&mut self.guard, now);
+        let answer = match by {
+            Some(by) => format!("extended by {}{}", spoken(by), self.deadline(now).unwrap_or_default()),
+            None => "will not be interrupted for taking long".into(),
+        };
         if !self.quiet {
             self.say(&format!("this run {}{answer}", if by.is_some() { "was " } else { "" }));
         }
         Ok(answer)
+    }
+
+    /// When the interrupt comes, as the end of a sentence.
+    fn deadline(&mut self, now: Moment) -> Option<String> {
+        let for_stall =
+            self.guard.trusting(|_| ()).and(self.recorder.record.seconds_left).map(Duration::from_secs);
+        let for_timeout = self.pace.timeout.duration().map(|timeout| timeout.saturating_sub(now.0));
+        let left = for_stall.into_iter().chain(for_timeout).min()?;
+        let at = Timestamp::now().checked_add(left).ok()?;
+        Some(format!("; if nothing moves, the interrupt comes in {}, at {}", spoken(left), utc(at)))
     }
 }

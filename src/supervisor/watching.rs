@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::links::OWNER;
 use super::{CommandState, Launcher, Supervisor};
 use crate::live::Attention;
+use crate::os::program::Termination;
 use crate::protocol::Reply;
 use crate::record::Reason;
 use crate::settings::Settings;
@@ -38,17 +39,26 @@ impl Pace {
             sampled_at: start,
         }
     }
+
+    /// Puts off the timeout; `None` is for ever.
+    pub fn extend(&mut self, by: Option<Duration>) {
+        self.timeout = match (self.timeout, by) {
+            (Limit::After(timeout), Some(by)) => Limit::After(timeout.saturating_add(by)),
+            _ => Limit::Never,
+        };
+    }
 }
 
 impl Supervisor {
     /// How long to sleep if nothing happens.
     pub(super) fn pause(&self, now: Moment) -> Duration {
-        let milliseconds = match &self.stopping {
-            Some(stopping) if stopping.is_fresh(now) => 15,
+        let milliseconds = match &self.stop {
+            Some(stop) if stop.is_fresh(now) => 15,
             _ if self.links.has_attached() => 15,
             // In a pipeline the client must hear quickly that the command reads, or a secret is echoed.
             _ if matches!(&self.owner, Launcher::AtTerminal(terminal) if !terminal.is_ours_alone) => 25,
             Some(_) => 50,
+            None if self.interrupter.is_busy() => 50,
             None if now.since(self.pace.trace_grew_at) < Duration::from_secs(1) => 100,
             None => 200,
         };
@@ -62,24 +72,45 @@ impl Supervisor {
 
     /// One look at a run that is not stopping. Tells whether it is over.
     pub(super) fn watch(&mut self, now: Moment) -> bool {
-        if self.was_interrupted_from_elsewhere() {
-            self.request_stop(Reason::External, now);
-            return false;
-        }
-        // A wrapper that was killed may have left a Terraform behind, which is still the run.
-        if self
-            .exit_code()
-            .is_some_and(|code| code <= 128 || (self.sample(now) && self.tree.terraforms().next().is_none()))
-        {
+        if self.is_over(now) {
             return true;
         }
+        if self.has_interrupt_news(now) && self.sample(now) {
+            self.tend_terraforms(now);
+        }
+        if self.judge(now) {
+            self.request_stop(Reason::Stall, now);
+        } else if Limit::After(now.0) >= self.pace.timeout {
+            self.say(&format!("the run has reached its timeout, after {}", spoken(now.0)));
+            self.request_stop(Reason::Timeout, now);
+        }
+        false
+    }
+
+    /// Whether the command has ended, and has left no Terraform that is still part of the run. One that
+    /// it put in the background on purpose is left to itself.
+    pub(super) fn is_over(&mut self, now: Moment) -> bool {
+        let Some(termination) = self.termination() else { return false };
+        if !self.sample(now) {
+            return true;
+        }
+        if self.has_interrupt_news(now) {
+            self.tend_terraforms(now);
+        }
+        let was_killed = matches!(termination, Termination::Signal(_));
+        let is_left = self.tree.terraforms().any(|it| was_killed || self.ledger.has(it.id));
+        !is_left && !self.interrupter.is_busy() && !self.scanner.shims.has_orphan
+    }
+
+    /// Asks the watchdog, and gives its notices. Tells whether the run has stalled and is to be interrupted.
+    pub(super) fn judge(&mut self, now: Moment) -> bool {
         let attention = self.attention();
         let is_due =
             self.pace.time_left.is_some_and(|left| left < Duration::from_millis(200) && !left.is_zero());
         if is_due || now.since(self.pace.sampled_at) >= self.pace.sample_every {
             self.sample(now);
         }
-        let verdict = self.guard.trusting(|watch| watch.tick(attention, now)).unwrap_or_default();
+        let verdict = self.guard.trusting(|live| live.tick(attention, now)).unwrap_or_default();
         let until_timeout = if let Limit::After(timeout) = self.pace.timeout {
             Some(timeout.saturating_sub(now.0))
         } else {
@@ -96,33 +127,25 @@ impl Supervisor {
             self.recorder.alert_stuck(&mut self.guard, now);
         }
         if !verdict.notices.is_empty() {
-            verdict
-                .notices
-                .iter()
-                .filter(|_| !self.quiet)
-                .for_each(|notice| self.console.say(notice, &self.links));
+            if !self.quiet {
+                verdict.notices.iter().for_each(|notice| self.say(notice));
+            }
             self.run_hook_now(self.settings.hooks.on_warn.clone(), now);
         }
-        if let Some(stall) = verdict.stalled {
-            self.on_stall(&stall, now);
-        } else if until_timeout == Some(Duration::ZERO) {
-            self.say(&format!("the run has reached its timeout, after {}", spoken(now.0)));
-            self.request_stop(Reason::Timeout, now);
-        }
-        false
+        verdict.stalled.is_some_and(|stall| self.on_stall(&stall, now))
     }
 
-    fn on_stall(&mut self, stall: &str, now: Moment) {
+    fn on_stall(&mut self, stall: &str, now: Moment) -> bool {
         // A trace that cannot grow looks just like a hang.
         if !self.directory.has_room() {
-            return self.guard.lose("the disk that holds its trace is full");
+            self.guard.lose("the disk that holds its trace is full");
+            return false;
         }
         self.say(stall);
         if self.settings.warn_only {
             self.run_hook_now(self.settings.hooks.on_stall.clone(), now);
-        } else {
-            self.request_stop(Reason::Stall, now);
         }
+        !self.settings.warn_only
     }
 
     fn run_hook_now(&mut self, argv: Vec<String>, now: Moment) {
@@ -130,14 +153,6 @@ impl Supervisor {
             self.recorder.diagnose(&mut self.guard, now);
             self.recorder.run_hook(&argv);
         }
-    }
-
-    fn was_interrupted_from_elsewhere(&mut self) -> bool {
-        let traces = &self.traces;
-        let seen = self.guard.with(|watch| {
-            watch.interrupt_in_output() || traces.ids().any(|id| watch.interrupts_in_trace(id) > 0)
-        });
-        seen == Some(true)
     }
 
     /// Also tells the client whether the terminal is being read.
@@ -157,9 +172,12 @@ impl Supervisor {
         }
     }
 
-    /// Reads the process tree and shows it to the pipeline. Tells whether that could be done.
+    /// Reads the process tree and shows it to the live run. Tells whether that could be done.
     pub(super) fn sample(&mut self, now: Moment) -> bool {
         self.pace.sampled_at = now;
+        if !self.can_list_processes {
+            return false;
+        }
         match self.scanner.scan() {
             Ok(tree) => self.tree = tree,
             Err(error) => {
@@ -171,11 +189,12 @@ impl Supervisor {
         self.read(now);
         for terraform in self.tree.members.iter_mut().filter(|it| it.is_terraform()) {
             terraform.trace = self.traces.held_by(terraform.id);
+            self.traces_held.extend(terraform.trace.map(|trace| (terraform.id, trace)));
         }
         let held: Vec<_> = self.tree.terraforms().filter_map(|it| it.trace).collect();
-        self.guard.with(|watch| watch.observe(&self.tree, now));
+        self.guard.with(|live| live.observe(&self.tree, now));
         self.recorder.directories.extend(self.tree.terraforms().filter_map(|it| it.id.directory()));
-        if self.ledger.reason().is_none() {
+        if self.stop.is_none() {
             self.traces.retire(&held);
         }
         if !held.is_empty() && self.directory.is_nearly_full() && !self.directory.has_room() {

@@ -1,7 +1,7 @@
 //! What other processes hold open.
 
-use std::fs::{self, File};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::PathBuf;
 
 use procfs::net::{self, TcpState};
@@ -45,19 +45,8 @@ impl Descriptor {
         self.file.file_type().is_fifo()
     }
 
-    /// A socket or terminal, whose far end only its holder can read.
-    pub fn is_relayed(&self) -> bool {
-        let is_pty = || fs::read_link(&self.link).is_ok_and(|target| target.starts_with("/dev/pts"));
-        self.file.file_type().is_socket() || is_pty()
-    }
-
-    pub fn is_readable(&self) -> bool {
-        fs::symlink_metadata(&self.link).is_ok_and(|link| link.mode() & 0o400 != 0)
-    }
-
-    /// Opens a pipe for reading, beside its reader.
-    pub fn tap(&self) -> Option<File> {
-        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.link).ok()
+    pub fn is_terminal(&self) -> bool {
+        fs::read_link(&self.link).is_ok_and(|target| target.starts_with("/dev/pts"))
     }
 }
 

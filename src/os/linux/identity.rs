@@ -45,11 +45,30 @@ impl Identity {
         kill(Pid::from_raw(self.pid), None).is_ok()
     }
 
-    pub fn signal(self, signal: Signal) {
-        if self.is_alive() {
-            tracing::debug!(pid = self.pid, %signal, "signalling");
-            let _ = kill(Pid::from_raw(self.pid), signal);
-        }
+    pub fn parent(self) -> Option<i32> {
+        self.stat().map(|stat| stat.ppid)
+    }
+
+    pub fn group(self) -> Option<i32> {
+        self.stat().map(|stat| stat.pgrp)
+    }
+
+    pub fn session(self) -> Option<i32> {
+        self.stat().map(|stat| stat.session)
+    }
+
+    /// Whether a thread waits for room in a pipe or a socket. `None` where the kernel does not say.
+    pub fn is_blocked_writing(self) -> Option<bool> {
+        let threads = fs::read_dir(self.path("task")).ok()?.flatten();
+        let places = threads.filter_map(|thread| fs::read_to_string(thread.path().join("wchan")).ok());
+        let is_write = |place: String| {
+            ["pipe_write", "pipe_wait", "sock_alloc_send"].iter().any(|it| place.contains(it))
+        };
+        places.filter(|place| place != "0").map(is_write).max()
+    }
+
+    pub fn arguments(self) -> Vec<String> {
+        Entry::new(self.pid).and_then(|process| process.cmdline()).unwrap_or_default()
     }
 
     /// A path that opens its executable, even one that has been deleted.
@@ -76,17 +95,26 @@ pub fn has_exited(stat: &Stat) -> bool {
 }
 
 /// The processes above this one, nearest first.
-fn ancestors() -> impl Iterator<Item = Stat> {
+fn ancestor_stats() -> impl Iterator<Item = Stat> {
     std::iter::successors(stat(nix::unistd::getppid().as_raw()), |child| stat(child.ppid))
+}
+
+pub fn ancestors() -> impl Iterator<Item = Identity> {
+    ancestor_stats().map(|stat| Identity { pid: stat.pid, started: stat.starttime })
+}
+
+/// False without `/proc`, or with that of another pid namespace.
+pub fn can_list_processes() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == std::process::id().to_string().as_str())
 }
 
 /// The executables of the processes above this one, nearest first.
 pub fn ancestor_executables() -> impl Iterator<Item = PathBuf> {
-    ancestors().map(|stat| format!("/proc/{}/exe", stat.pid).into())
+    ancestors().map(Identity::executable)
 }
 
 pub fn has_ancestor_named(name: &std::ffi::CStr) -> bool {
-    ancestors().any(|stat| stat.comm.as_bytes() == name.to_bytes())
+    ancestor_stats().any(|stat| stat.comm.as_bytes() == name.to_bytes())
 }
 
 /// The other processes in this one's control group: in a service, all that survives of it.

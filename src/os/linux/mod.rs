@@ -20,18 +20,27 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
+use crate::failure::OrLog;
+
 pub use descriptors::Listeners;
-pub use identity::{ancestor_executables, cgroup_neighbours, has_ancestor_named, own_unit};
+pub use identity::{
+    ancestor_executables, ancestors, can_list_processes, cgroup_neighbours, has_ancestor_named, own_unit,
+};
 pub use scanner::{Lister, add_traffic};
 
 /// Names this process in `ps`, so that `pkill tfwatch` reaches only the foreground one.
 pub fn name_process(name: &CStr) {
-    let _ = prctl::set_name(name);
+    prctl::set_name(name).or_log("name this process");
 }
 
 /// Makes orphans below this process its children, so that none leaves the run's tree.
 pub fn adopt_orphans() {
-    let _ = prctl::set_child_subreaper(true);
+    prctl::set_child_subreaper(true).or_log("adopt orphans");
+}
+
+/// Has this signal sent to this process when its parent dies.
+pub fn signal_when_orphaned(signal: Signal) {
+    prctl::set_pdeathsig(signal).or_log("watch the parent");
 }
 
 /// The descriptors above stderr that this process was given. Its own are all close-on-exec.
@@ -50,16 +59,16 @@ pub fn short_path(directory: &File) -> PathBuf {
 /// Frees the disk under part of a file, leaving its length and offsets as they are.
 pub fn punch_hole(file: &File, start: u64, end: u64) {
     let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-    let _ = fallocate(file, flags, start as i64, (end - start) as i64);
+    fallocate(file, flags, start as i64, (end - start) as i64).or_log("free part of a file");
 }
 
 /// Sets disk aside for an empty file, so that it can still be written when the disk is full.
 pub fn reserve(file: &File, bytes: i64) {
-    let _ = fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes);
+    fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes).or_log("reserve disk");
 }
 
 pub fn widen_pipe(pipe: impl AsFd, bytes: i32) {
-    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes));
+    fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes)).or_log("widen a pipe");
 }
 
 /// Whether a process is blocked in `read` on this terminal, which must be open non-blocking.

@@ -1,5 +1,7 @@
-//! Decides the steps of stopping a run. A plain state machine: it is told what is still running
+//! Decides the steps of stopping Terraforms. A plain state machine: it is told which still run
 //! and the time, and answers with what to do.
+
+mod wording;
 
 use std::time::Duration;
 
@@ -12,19 +14,33 @@ use crate::time::{Limit, Moment};
 
 /// What Terraform is doing must have stood this long before anything is ended: it may only be
 /// passing from one thing to the next.
-const SETTLE: Duration = Duration::from_secs(1);
+pub const SETTLE: Duration = Duration::from_secs(1);
 
-/// Even in a hurry, a Terraform that may hold a lock gets this long to release it.
-const UNLOCK: Duration = Duration::from_secs(10);
+/// A provider has this long after SIGQUIT to print its stack and exit.
+const TO_QUIT: Duration = Duration::from_secs(2);
 
-/// A process that the run waits for: a Terraform or, where there is none, a script's step.
+/// A change that is still going this long after the interrupt ignores it. GitHub kills a cancelled
+/// job after ten seconds, and the diagnosis has to be out before that.
+const IGNORES_AFTER: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InterruptState {
+    Due,
+    /// An interrupt from elsewhere may be about to show.
+    Deferred,
+    /// It has most likely had one from elsewhere, and cannot show that yet.
+    Presumed,
+    Had,
+}
+
+/// A Terraform that is to be stopped.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub id: Identity,
     pub name: String,
-    /// `None` for a step, of which nothing is known.
-    pub kill_risk: Option<KillRisk>,
-    pub is_interrupted: bool,
+    pub kill_risk: KillRisk,
+    pub writes_state: bool,
+    pub interrupt: InterruptState,
     /// A Terraform runs in one of its provisioners, and has to go first.
     pub has_nested: bool,
     /// A command that it ended has left children, which may hold a pipe that it reads to the end.
@@ -34,12 +50,15 @@ pub struct Target {
 #[derive(Debug, PartialEq)]
 pub enum StopAction {
     Interrupt(Identity),
-    /// End its providers, and the programs that they run.
+    /// End its providers, with SIGQUIT so that each logs its stack, and the programs that they run.
     EndProviders(Identity),
-    /// End its providers and provisioners.
+    /// The same, and its provisioners.
     EndAllWork(Identity),
+    /// Kill those of its providers that have outlived their SIGQUIT.
+    KillProviders(Identity),
     EndOrphans(Identity),
     Kill(Identity),
+    ShowDiagnosis,
     Say(String),
     /// Say it, and keep it in the record.
     Note(String),
@@ -52,12 +71,19 @@ enum Force {
     Kill,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Providers {
+    Untouched,
+    QuitAt(Moment),
+    Killed,
+}
+
 struct Wait {
-    kill_risk: Option<KillRisk>,
+    kill_risk: KillRisk,
     /// When it was interrupted, or last began to wait on something else.
     since: Moment,
     interrupted_at: Moment,
-    providers_ended: bool,
+    providers: Providers,
     forced: Force,
 }
 
@@ -71,13 +97,12 @@ pub struct Plan {
     forced_at: Option<Moment>,
     waits: FxHashMap<Identity, Wait>,
     next_notice: Limit,
+    has_shown_diagnosis: bool,
 }
 
 impl Plan {
     /// `force_hint` tells the user how to take a forced step.
     pub fn new(grace: Limit, force_after: Limit, force_hint: String, now: Moment) -> Self {
-        let waits = FxHashMap::default();
-        let next_notice = grace.min(Limit::After(Duration::from_mins(1)));
         Self {
             grace,
             force_after,
@@ -86,12 +111,13 @@ impl Plan {
             in_a_hurry: false,
             force: Force::None,
             forced_at: None,
-            waits,
-            next_notice,
+            waits: FxHashMap::default(),
+            next_notice: grace.min(Limit::After(Duration::from_mins(1))),
+            has_shown_diagnosis: false,
         }
     }
 
-    /// A SIGTERM warns of a kill, so reads get no grace.
+    /// A SIGTERM warns of a kill, so what can be ended at no cost gets no grace.
     pub fn hurry(&mut self) {
         self.in_a_hurry = true;
     }
@@ -101,8 +127,7 @@ impl Plan {
     }
 
     /// One more forced step, if the last has been taken and has had a moment: a key that repeats
-    /// must not kill Terraform.
-    /// Returns what the step is.
+    /// must not kill Terraform. Returns what the step is.
     pub fn force(&mut self, now: Moment) -> &'static str {
         if self.forced_at.is_some_and(|at| now.since(at) >= SETTLE) {
             self.force = Force::Kill;
@@ -113,151 +138,106 @@ impl Plan {
         }
     }
 
-    /// `has_changed` is whether the run may have changed anything.
-    pub fn next(&mut self, targets: &[Target], has_changed: bool, now: Moment) -> Vec<StopAction> {
+    pub fn next(&mut self, targets: &[Target], now: Moment) -> Vec<StopAction> {
         let elapsed = now.since(self.began);
         if self.force == Force::None && Limit::After(elapsed) >= self.force_after {
             self.force = Force::EndWork;
         }
         let mut steps = Vec::new();
         for target in targets {
-            if target.is_interrupted {
-                steps.extend(self.escalate(target, has_changed, now).into_iter().flatten());
-            } else if !target.has_nested {
-                steps.push(StopAction::Interrupt(target.id));
+            match target.interrupt {
+                InterruptState::Had | InterruptState::Presumed => steps.extend(self.escalate(target, now)),
+                _ if target.has_nested => {}
+                InterruptState::Deferred if !self.is_forced() => {}
+                InterruptState::Due | InterruptState::Deferred => {
+                    steps.push(StopAction::Interrupt(target.id))
+                }
             }
+        }
+        let waiting =
+            |plan: &Self| format!("interrupted {} ago; {}", spoken(elapsed), plan.waiting_for(targets));
+        if !self.has_shown_diagnosis && targets.iter().any(|it| self.ignores_interrupt(it, now)) {
+            self.has_shown_diagnosis = true;
+            steps.extend([StopAction::ShowDiagnosis, StopAction::Say(waiting(self))]);
         }
         // Left until after `grace`, so that it does not announce a wait that is about to be ended.
         if !targets.is_empty() && Limit::After(elapsed.saturating_sub(SETTLE)) >= self.next_notice {
             self.next_notice = Limit::After((elapsed * 2).max(Duration::from_secs(30)));
-            steps.push(StopAction::Say(format!(
-                "interrupted {} ago; {}",
-                spoken(elapsed),
-                self.waiting_for(targets)
-            )));
+            steps.push(StopAction::Say(waiting(self)));
         }
         steps
     }
 
-    fn escalate(&mut self, target: &Target, has_changed: bool, now: Moment) -> Option<[StopAction; 2]> {
+    fn ignores_interrupt(&self, target: &Target, now: Moment) -> bool {
+        let has_waited =
+            |wait: &Wait| wait.forced == Force::None && now.since(wait.interrupted_at) >= IGNORES_AFTER;
+        matches!(target.kill_risk, KillRisk::Changes(_))
+            && !target.writes_state
+            && self.waits.get(&target.id).is_some_and(has_waited)
+    }
+
+    fn escalate(&mut self, target: &Target, now: Moment) -> Vec<StopAction> {
         let (id, name, kill_risk) = (target.id, &target.name, &target.kill_risk);
-        let fresh = || Wait {
-            kill_risk: None,
+        let wait = self.waits.entry(id).or_insert_with(|| Wait {
+            kill_risk: kill_risk.clone(),
             since: now,
             interrupted_at: now,
-            providers_ended: false,
+            providers: Providers::Untouched,
             forced: Force::None,
-        };
-        let wait = self.waits.entry(id).or_insert_with(fresh);
+        });
         if wait.kill_risk != *kill_risk {
-            (wait.kill_risk, wait.since) = (kill_risk.clone(), now);
+            wait.kill_risk = kill_risk.clone();
+            wait.since = now;
         }
         if wait.forced < self.force && now.since(wait.interrupted_at) >= SETTLE {
-            wait.forced =
-                if wait.forced == Force::None && kill_risk.is_some() { Force::EndWork } else { Force::Kill };
             self.forced_at.get_or_insert(now);
-            return Some(match wait.forced {
-                Force::Kill => [
-                    StopAction::Note(format!("forced: killing {name}. {}", kill_loses(target))),
-                    StopAction::Kill(id),
-                ],
-                _ => {
-                    let note = format!(
-                        "forced: ending the providers and provisioners of {name}. {}",
-                        ending_work_loses(target)
-                    );
-                    [StopAction::Note(note), StopAction::EndAllWork(id)]
-                }
-            });
+            if wait.forced == Force::None {
+                wait.forced = Force::EndWork;
+                wait.providers = Providers::QuitAt(now);
+                return vec![StopAction::Note(wording::ending_work(target)), StopAction::EndAllWork(id)];
+            }
+            wait.forced = Force::Kill;
+            let note = format!("forced: killing {name}. {}", wording::KILL_LOSES);
+            return vec![StopAction::Note(note), StopAction::Kill(id)];
+        }
+        if matches!(wait.providers, Providers::QuitAt(at) if now.since(at) >= TO_QUIT) {
+            wait.providers = Providers::Killed;
+            return vec![StopAction::KillProviders(id)];
         }
 
-        let has_waited = |hurried| {
-            let grace = if self.in_a_hurry { self.grace.min(Limit::After(hurried)) } else { self.grace };
-            Limit::After(now.since(wait.since)) >= grace.max(Limit::After(SETTLE))
-        };
-        let is_at_work = matches!(kill_risk, Some(KillRisk::Changes(_) | KillRisk::StateWrite));
-        if target.has_orphans && !is_at_work && has_waited(SETTLE) {
+        let waited = Limit::After(now.since(wait.since));
+        let has_had_grace = waited >= self.grace.max(Limit::After(SETTLE));
+        let has_had_hurried_grace = has_had_grace || (self.in_a_hurry && waited >= Limit::After(SETTLE));
+        if wait.forced == Force::Kill || !has_had_hurried_grace {
+            return Vec::new();
+        }
+        if target.has_orphans && !matches!(kill_risk, KillRisk::Changes(_) | KillRisk::StateWrite) {
             // Terraform gets time to notice before it is killed. Its providers need none.
-            if *kill_risk != Some(KillRisk::Reads) {
+            if *kill_risk != KillRisk::Reads {
                 wait.since = now;
             }
             let notice =
                 format!("ending what the commands of {name} left behind, which it may be waiting for");
-            return Some([StopAction::Say(notice), StopAction::EndOrphans(id)]);
+            return vec![StopAction::Say(notice), StopAction::EndOrphans(id)];
         }
-        let lock_may_remain = match kill_risk {
-            Some(KillRisk::Reads) if !wait.providers_ended => None,
-            // The read was Terraform's own, such as another project's state.
-            Some(KillRisk::Reads) if !has_changed => Some(true),
-            Some(KillRisk::NothingUnsaved { lock_may_remain }) => Some(*lock_may_remain),
-            _ => return None,
-        };
-        if wait.forced == Force::Kill
-            || !has_waited(if lock_may_remain == Some(true) { UNLOCK } else { SETTLE })
-        {
-            return None;
+        match *kill_risk {
+            KillRisk::Reads if wait.providers == Providers::Untouched => {
+                wait.providers = Providers::QuitAt(now);
+                let note = format!(
+                    "{name} is held only by reads; ending its providers, so that it exits and unlocks"
+                );
+                vec![StopAction::Note(note), StopAction::EndProviders(id)]
+            }
+            KillRisk::NothingUnsaved { lock_may_remain } | KillRisk::OwnRead { lock_may_remain }
+                if has_had_grace || !lock_may_remain =>
+            {
+                wait.forced = Force::Kill;
+                let lock = if lock_may_remain { "; its state lock may remain" } else { "" };
+                let note = format!("{name} ignores the interrupt and has nothing unsaved; killing it{lock}");
+                vec![StopAction::Note(note), StopAction::Kill(id)]
+            }
+            _ => Vec::new(),
         }
-        let Some(lock_may_remain) = lock_may_remain else {
-            (wait.providers_ended, wait.since) = (true, now);
-            let note =
-                format!("{name} is held only by reads; ending its providers, so that it exits and unlocks");
-            return Some([StopAction::Note(note), StopAction::EndProviders(id)]);
-        };
-        wait.forced = Force::Kill;
-        let lock = if lock_may_remain { "; its state lock may remain" } else { "" };
-        Some([
-            StopAction::Note(format!(
-                "{name} ignores the interrupt and has nothing unsaved; killing it{lock}"
-            )),
-            StopAction::Kill(id),
-        ])
-    }
-
-    /// What the run waits for, and what the next forced step would lose.
-    pub fn waiting_for(&self, targets: &[Target]) -> String {
-        let Some(target) = targets
-            .iter()
-            .filter(|it| !it.has_nested)
-            .max_by_key(|it| matches!(it.kill_risk, Some(KillRisk::Changes(_))))
-        else {
-            return "waiting for the last processes to end".into();
-        };
-        let name = &target.name;
-        let what = match &target.kill_risk {
-            Some(KillRisk::Changes(vertices)) => format!("{name} to finish changing {}", list(vertices)),
-            Some(KillRisk::StateWrite) => format!("{name} to write its state"),
-            Some(KillRisk::Reads) => format!("{name} to finish its reads"),
-            Some(_) => format!("{name} to save its state and unlock"),
-            None => format!("{name} to exit"),
-        };
-        let others =
-            if targets.len() > 1 { format!(" (and {} more)", targets.len() - 1) } else { String::new() };
-        let next = match (self.forced_at, &target.kill_risk) {
-            (None, Some(_)) => format!("ends its providers. {}", ending_work_loses(target)),
-            _ => format!("kills it. {}", kill_loses(target)),
-        };
-        format!("waiting for {what}{others}. {} {next}", self.force_hint)
-    }
-}
-
-fn ending_work_loses(target: &Target) -> String {
-    match &target.kill_risk {
-        Some(KillRisk::Changes(vertices)) => format!("State may then be wrong about {}.", list(vertices)),
-        _ => "A resource that is being created would not be recorded in state.".into(),
-    }
-}
-
-fn kill_loses(target: &Target) -> &'static str {
-    match target.kill_risk {
-        Some(_) => "State that is not yet saved is lost, and the lock stays held.",
-        None => "If it runs Terraform out of sight, unsaved state may be lost and a lock may stay held.",
-    }
-}
-
-fn list(vertices: &[String]) -> String {
-    match vertices {
-        [first, second, rest @ ..] if rest.len() > 1 => format!("{first}, {second} and {} more", rest.len()),
-        _ => vertices.join(", "),
     }
 }
 

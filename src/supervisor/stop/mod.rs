@@ -1,178 +1,255 @@
-//! Stops a run: holds its wrappers, takes the steps that the plan decides, and ends what is left.
+//! The supervisor while the run is stopping: Terraform first, the script last. Every way to stop a
+//! run comes through here. `crate::stop` makes the choices, and this carries them out.
 
-mod outside_interrupts;
+mod clean_up;
+mod terraforms;
 mod wrappers;
 
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-use rustc_hash::FxHashMap;
-
-use super::guard::Guard;
-use super::traces::Traces;
-use crate::process::{Identity, Process, ProcessTree, Role, TraceId};
+use super::Supervisor;
+use crate::os::program::Termination;
+use crate::process::{Identity, Role};
 use crate::record::Reason;
-use crate::state::KillRisk;
-use crate::stop::plan::{Plan, StopAction, Target};
-use crate::store::ledger::Ledger;
+use crate::store::ledger::RunFact;
 use crate::time::Moment;
-use outside_interrupts::OutsideInterrupts;
-use wrappers::Wrappers;
+use clean_up::CleanUp;
+pub use terraforms::Interrupter;
+use wrappers::Frozen;
 
-/// After Terraform has gone, leftovers get this long to end by themselves, then SIGTERM, then
-/// SIGKILL; and at last one that cannot be killed is given up on.
-const SWEEP: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(2), Duration::from_secs(5)];
-
-/// A reader such as `tee` has this long to end after its writer. Then it is a step like any other.
-const LAST_LINES: Duration = Duration::from_millis(500);
+/// Once Terraform has gone, a reader such as `tee` that is still busy gets this long for its last lines.
+const LAST_LINES: Duration = Duration::from_millis(300);
 
 pub struct Stop {
+    /// That of the first request, which decides the exit code.
     pub reason: Reason,
-    pub plan: Plan,
-    pub wrappers: Wrappers,
-    /// What the run waited for at the last look.
-    pub targets: Vec<Target>,
-    pub outside_interrupts: OutsideInterrupts,
-    /// Each process that has been below a Terraform, and the nearest such Terraform.
-    started_by: FxHashMap<Identity, Identity>,
-    /// Processes that read another's output, and when they last had a writer.
-    fed_at: FxHashMap<Identity, Moment>,
-    sweeping_since: Option<Moment>,
-    terminated: Vec<Identity>,
+    phase: StopPhase,
+    /// When the phase began.
+    since: Moment,
+    /// The record holds the blockers, so signals may go.
+    is_recorded: bool,
+    has_met_terraform: bool,
+    /// An exit code of 0 proves that the command did all its work.
+    trusts_success: bool,
+    frozen: Frozen,
+}
+
+enum StopPhase {
+    /// Waiting for every Terraform to go. `cuts` is the clean-up that this further stop is to end.
+    Terraforms {
+        cuts: Option<CleanUp>,
+        gone_at: Option<Moment>,
+    },
+    CleanUp(CleanUp),
+    Cutting(CleanUp),
+    /// Processes cannot be listed, so the command's group has had the interrupt.
+    Unseen {
+        forced_at: Option<Moment>,
+    },
 }
 
 impl Stop {
-    pub fn new(reason: Reason, plan: Plan) -> Self {
-        let (outside_interrupts, started_by, fed_at) = <_>::default();
-        let (targets, terminated) = <_>::default();
-        Self {
-            reason,
-            plan,
-            wrappers: Wrappers::default(),
-            targets,
-            outside_interrupts,
-            started_by,
-            fed_at,
-            sweeping_since: None,
-            terminated,
-        }
+    /// Most runs end within moments of their interrupt, and are looked at more often till then.
+    pub fn is_fresh(&self, now: Moment) -> bool {
+        now.since(self.since) < Duration::from_secs(2)
     }
 
-    /// Notes who reads another's output now, so that it is let finish when its writer has gone.
-    pub fn note_readers(&mut self, tree: &ProcessTree, now: Moment) {
-        self.fed_at
-            .extend(tree.others().filter(|it| wrappers::is_downstream(it, tree)).map(|it| (it.id, now)));
-        self.fed_at
-            .retain(|id, at| now.since(*at) < LAST_LINES && tree.members.iter().any(|it| it.id == *id));
+    pub fn is_cleaning_up(&self) -> bool {
+        matches!(self.phase, StopPhase::CleanUp(_))
     }
 
-    /// Finds what the run waits for, counting first any interrupt that came from elsewhere.
-    pub fn survey(
-        &mut self,
-        tree: &ProcessTree,
-        command: Identity,
-        traces: &Traces,
-        guard: &mut Guard,
-        ledger: &mut Ledger,
-    ) {
-        let terraforms: Vec<_> = tree.terraforms().map(|it| (it, traces.held_by(it.id))).collect();
-        self.outside_interrupts.count(&terraforms, guard, ledger);
-        for (terraform, _) in &terraforms {
-            self.started_by.extend(tree.descendants(terraform.id).map(|it| (it.id, terraform.id)));
-        }
-        let with_orphans: Vec<_> =
-            tree.others().filter_map(|it| self.started_by.get(&it.id)).copied().collect();
-        let target = |member: &Process, kill_risk| Target {
-            id: member.id,
-            name: format!("{} (pid {})", member.name(), member.id.pid),
-            kill_risk,
-            is_interrupted: ledger.has(member.id),
-            has_nested: tree.descendants(member.id).any(Process::is_terraform),
-            has_orphans: with_orphans.contains(&member.id),
-        };
-        self.targets = if terraforms.is_empty() {
-            self.wrappers.freeze_needed();
-            let is_step = |it: &&Process| {
-                let is_leaf = || !tree.descendants(it.id).any(|child| child.id.may_be_signalled());
-                let is_work = || {
-                    it.role != Role::OuterTerraform
-                        && !self.wrappers.includes(it.id)
-                        && !self.fed_at.contains_key(&it.id)
-                };
-                let is_own = || !tree.ancestors(it).any(|above| ledger.has(above.id));
-                ledger.has(it.id) || (it.id.may_be_signalled() && is_leaf() && is_work() && is_own())
-            };
-            let script = tree.members.iter().filter(|it| it.id == command).chain(tree.descendants(command));
-            script.filter(is_step).map(|step| target(step, None)).collect()
-        } else {
-            let mut kill_risk =
-                |trace: Option<TraceId>| guard.trusting(|watch| Some(watch.kill_risk(trace?))).flatten();
-            terraforms
-                .iter()
-                .map(|(it, trace)| target(it, Some(kill_risk(*trace).unwrap_or(KillRisk::Unsure))))
-                .collect()
-        };
-    }
-
-    /// Takes a step that acts on processes.
-    pub fn take(&mut self, step: &StopAction, tree: &ProcessTree, ledger: &mut Ledger) {
-        match *step {
-            StopAction::Interrupt(id) => {
-                let reason = if self.reason == Reason::External { Reason::Stop } else { self.reason };
-                ledger.interrupt(id, reason);
-                self.outside_interrupts.expect(id);
-            }
-            StopAction::EndProviders(id) => {
-                let providers = tree.descendants(id).filter(|it| it.role == Role::Provider);
-                end(
-                    providers
-                        .flat_map(|provider| [provider].into_iter().chain(tree.descendants(provider.id))),
-                    tree,
-                );
-            }
-            StopAction::EndAllWork(id) => {
-                self.end_orphans(id, tree);
-                end(tree.descendants(id), tree);
-            }
-            StopAction::EndOrphans(id) => self.end_orphans(id, tree),
-            StopAction::Kill(id) => id.signal(Signal::SIGKILL),
-            StopAction::Say(_) | StopAction::Note(_) => {}
-        }
-    }
-
-    fn end_orphans(&mut self, terraform: Identity, tree: &ProcessTree) {
-        let orphans = || tree.others().filter(|it| self.started_by.get(&it.id) == Some(&terraform));
-        end(orphans().flat_map(|it| tree.descendants(it.id)).chain(orphans()), tree);
-        // One that outlives this is not announced again.
-        self.started_by.retain(|_, started_by| *started_by != terraform);
-    }
-
-    /// Once nothing is waited for, ends what the run left behind. Tells whether that is done.
-    pub fn sweep(&mut self, tree: &ProcessTree, now: Moment) -> bool {
-        if !self.targets.is_empty()
-            || (self.sweeping_since.is_none() && self.fed_at.values().any(|at| *at < now))
-        {
-            self.sweeping_since = None;
-            return false;
-        }
-        let elapsed = now.since(*self.sweeping_since.get_or_insert(now));
-        self.wrappers.kill();
-        for member in &tree.members {
-            if elapsed >= SWEEP[1] {
-                member.id.signal(Signal::SIGKILL);
-            } else if elapsed >= SWEEP[0] && !self.terminated.contains(&member.id) {
-                self.terminated.push(member.id);
-                member.id.signal(Signal::SIGTERM);
-                member.id.signal(Signal::SIGCONT);
-            }
-        }
-        tree.members.is_empty() || elapsed >= SWEEP[2]
+    fn turn_to(&mut self, phase: StopPhase, now: Moment) {
+        self.phase = phase;
+        self.since = now;
     }
 }
 
-/// Kills these processes, except any that is or runs a Terraform.
-fn end<'a>(members: impl Iterator<Item = &'a Process>, tree: &ProcessTree) {
-    members
-        .filter(|it| !it.is_terraform() && !tree.descendants(it.id).any(Process::is_terraform))
-        .for_each(|it| it.id.signal(Signal::SIGKILL));
+impl Supervisor {
+    /// Whether the run is stopping and has not yet reached its clean-up, which is watched like a run.
+    pub(super) fn is_interrupting(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| !stop.is_cleaning_up())
+    }
+
+    /// Why the run was stopped, unless the command did all its work in spite of that.
+    pub(super) fn stopped_for(&self) -> Option<Reason> {
+        let stop = self.stop.as_ref()?;
+        let has_finished = stop.trusts_success && self.termination() == Some(Termination::Code(0));
+        (!has_finished).then_some(stop.reason)
+    }
+
+    /// Begins to stop the run or, if that has begun, says what it waits for. Returns what it said.
+    pub(super) fn request_stop(&mut self, reason: Reason, now: Moment) -> String {
+        tracing::debug!(?reason, "a stop is asked for");
+        let notice = match self.stop.take() {
+            None if self.is_over(now) => return "the run has ended".into(),
+            None => {
+                self.ledger.note(RunFact::Stopping(reason));
+                self.begin_stop(reason, now);
+                "sending one interrupt, then waiting for state to be saved and unlocked".into()
+            }
+            Some(mut stop) => {
+                let notice = self.stop_again(&mut stop, reason, now);
+                self.stop = Some(stop);
+                notice
+            }
+        };
+        if reason == Reason::Sigterm {
+            self.plan(now).hurry();
+        }
+        self.say(&notice);
+        notice
+    }
+
+    fn begin_stop(&mut self, reason: Reason, now: Moment) {
+        self.resume();
+        self.interrupter.plan = None;
+        self.stop = Some(Stop {
+            reason,
+            phase: StopPhase::Terraforms { cuts: None, gone_at: None },
+            since: now,
+            is_recorded: false,
+            has_met_terraform: false,
+            trusts_success: false,
+            frozen: Frozen::default(),
+        });
+    }
+
+    /// Goes on with the stop that a dead supervisor had begun, if any.
+    pub(super) fn take_over_stop(&mut self, now: Moment) {
+        let Some(reason) = self.ledger.stops().next() else { return };
+        self.begin_stop(reason, now);
+        if let Some(stop) = &mut self.stop {
+            stop.is_recorded =
+                self.recorder.record.diagnosed_at.is_some() && !self.ledger.interrupts().is_empty();
+            stop.has_met_terraform = !self.ledger.interrupts().is_empty();
+            if self.ledger.times_told() >= self.ledger.stops().count() {
+                stop.turn_to(StopPhase::CleanUp(CleanUp::default()), now);
+            }
+        }
+    }
+
+    fn stop_again(&mut self, stop: &mut Stop, reason: Reason, now: Moment) -> String {
+        match &stop.phase {
+            StopPhase::CleanUp(clean_up) => match clean_up.withstands(reason, now.since(stop.since)) {
+                Some(what) => {
+                    format!("already interrupted; waiting for {what}. {} ends it", self.force_hint())
+                }
+                None => self.cut_clean_up(stop, reason, "a further stop", now),
+            },
+            StopPhase::Terraforms { .. } if stop.is_recorded => {
+                let targets = self.interrupter.targets.clone();
+                format!("already interrupted; {}", self.plan(now).waiting_for(&targets))
+            }
+            _ => "already stopping".into(),
+        }
+    }
+
+    pub(super) fn request_force(&mut self, now: Moment) -> String {
+        if self.stop.is_none() {
+            self.request_stop(Reason::Stop, now);
+            self.advance_stop(now);
+        }
+        let Some(mut stop) = self.stop.take() else { return "the run has ended".into() };
+        let answer = match &mut stop.phase {
+            StopPhase::CleanUp(_) => {
+                let notice = self.cut_clean_up(&mut stop, Reason::Stop, "force", now);
+                self.say(&notice);
+                notice
+            }
+            StopPhase::Cutting(_) => "already ending the clean-up".into(),
+            StopPhase::Terraforms { .. } => self.plan(now).force(now).into(),
+            StopPhase::Unseen { forced_at } => self.force_unseen(*forced_at.get_or_insert(now), now),
+        };
+        self.stop = Some(stop);
+        answer
+    }
+
+    /// Providers cannot be told from Terraform, so there is only the last step, and it is asked for twice.
+    fn force_unseen(&mut self, first_at: Moment, now: Moment) -> String {
+        let loses = "state that is not yet saved is lost, and the lock stays held";
+        if now.since(first_at) < crate::stop::plan::SETTLE {
+            let notice =
+                format!("processes cannot be listed; forcing again kills the command's group: {loses}");
+            self.say(&notice);
+            return notice;
+        }
+        let note = format!("forced: killing the command's process group: {loses}");
+        self.say_and_note(&note);
+        self.ledger.kill_group(self.command);
+        note
+    }
+
+    /// One look at a run that is stopping. Tells whether it is over.
+    pub(super) fn advance_stop(&mut self, now: Moment) -> bool {
+        self.console.drain();
+        let is_seen = self.sample(now);
+        let Some(mut stop) = self.stop.take() else { return false };
+        let is_over = match stop.phase {
+            StopPhase::Unseen { .. } => self.termination().is_some(),
+            _ if !self.can_list_processes => self.interrupt_unseen(&mut stop, now),
+            _ if !is_seen => self.termination().is_some(),
+            StopPhase::Terraforms { .. } => self.stop_terraforms(&mut stop, now),
+            StopPhase::CleanUp(_) => self.watch_clean_up(&mut stop, now),
+            StopPhase::Cutting(_) => self.end_clean_up(&mut stop, now),
+        };
+        self.stop = Some(stop);
+        is_over
+    }
+
+    fn interrupt_unseen(&mut self, stop: &mut Stop, now: Moment) -> bool {
+        self.record_blockers(stop, now);
+        self.say_and_note("Processes cannot be listed, so the interrupt goes to the command's whole group.");
+        self.ledger.interrupt_group(self.command, stop.reason);
+        self.ledger.note(RunFact::Reopened { terragrunts: Vec::new() });
+        self.ledger.note(RunFact::Told);
+        self.save_interrupts();
+        stop.turn_to(StopPhase::Unseen { forced_at: None }, now);
+        false
+    }
+
+    fn stop_terraforms(&mut self, stop: &mut Stop, now: Moment) -> bool {
+        self.attention();
+        stop.frozen.freeze(&self.tree, &self.scanner.shims);
+        let command = self.scanner.shims.resolve(self.command);
+        // Up to 1.0, where the command is the outer of two processes, an interrupted apply can exit with 0.
+        stop.trusts_success |= !stop.has_met_terraform && self.tree.terraforms().any(|it| it.id == command);
+        stop.has_met_terraform |= self.tree.terraforms().next().is_some();
+
+        let reason = self.ledger.stops().last().unwrap_or(stop.reason);
+        self.survey(|_| Some(reason), now);
+        if !stop.is_recorded {
+            if self.interrupter.is_deferring() && !self.plan(now).is_forced() {
+                return false;
+            }
+            self.record_blockers(stop, now);
+        }
+        self.take_steps(now);
+
+        let StopPhase::Terraforms { cuts, gone_at } = &mut stop.phase else { return false };
+        if self.tree.members.iter().any(|it| matches!(it.role, Role::Terraform | Role::OuterTerraform)) {
+            *gone_at = None;
+        } else if now.since(*gone_at.get_or_insert(now)) >= LAST_LINES || !wrappers::any_is_busy(&self.tree) {
+            let cuts = cuts.take();
+            self.tell_wrappers(stop, cuts, reason, now);
+        }
+        false
+    }
+
+    fn record_blockers(&mut self, stop: &mut Stop, now: Moment) {
+        stop.is_recorded = true;
+        self.guard.with(|live| live.interrupted(now));
+        self.recorder.diagnose(&mut self.guard, now);
+        let is_stall = matches!(stop.reason, Reason::Stall | Reason::Timeout);
+        let hook: &[String] = if is_stall { &self.settings.hooks.on_stall } else { &[] };
+        self.recorder.save_before_interrupt(super::ending::outcome(stop.reason), hook);
+    }
+
+    fn force_hint(&self) -> String {
+        let key = if matches!(self.owner, super::Launcher::AtTerminal(_)) { "Ctrl-\\ or " } else { "" };
+        format!("{key}`tfwatch stop {} --force`", self.recorder.record.id)
+    }
+}
+
+fn ignores_interrupt(process: Identity) -> bool {
+    process.ignores(nix::sys::signal::Signal::SIGINT)
 }

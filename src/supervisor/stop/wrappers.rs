@@ -1,149 +1,65 @@
-//! Keeps wrappers from doing harm while Terraform shuts down. Each is frozen, so that it can
-//! neither forward a signal, nor kill Terraform on a timer, nor start its next command; and it is
-//! killed once Terraform has gone, because a script that traps SIGTERM would carry on.
-
-use std::fs::File;
-use std::io::Read;
+//! Holds the wrappers of a Terraform that passed the shim by. Each is frozen while Terraform shuts
+//! down, so that it can neither signal it on a timer nor start its next command.
 
 use nix::sys::signal::Signal;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use crate::identify::Shims;
 use crate::os::Listeners;
 use crate::process::{Identity, Process, ProcessTree, Role};
 use crate::record::ProcessState;
-use crate::shim::AT_THE_GATE;
-use crate::store::ledger::Ledger;
-
-/// Terraform's commands whose stdout is meant for people. That of `output` or `show` holds secrets.
-const SPOKEN_COMMANDS: [&str; 7] = ["apply", "plan", "destroy", "refresh", "init", "import", "test"];
-
-/// A pipe whose reader is frozen.
-struct Tap {
-    pipe: File,
-    is_shown: bool,
-}
+use crate::stop::{NonTerraform, choice};
+use crate::store::ledger;
 
 #[derive(Default)]
-pub struct Wrappers {
-    frozen: FxHashSet<Identity>,
-    /// Wrappers that Terraform may need while it saves, and that are left running till then.
-    needed: FxHashSet<Identity>,
-    taps: FxHashMap<(u64, u64), Tap>,
+pub struct Frozen {
+    /// Parents first.
+    pub wrappers: Vec<NonTerraform>,
+    /// Whether Terraform may need each wrapper that has been looked at.
+    is_needed: FxHashMap<Identity, bool>,
 }
 
-impl Wrappers {
-    /// Freezes the wrappers in the tree, and tells whether any was still running.
-    pub fn freeze(&mut self, tree: &ProcessTree, ledger: &Ledger) -> bool {
-        let above: FxHashSet<_> =
-            tree.terraforms().flat_map(|it| tree.ancestors(it)).map(|it| it.id).collect();
-        let others: FxHashSet<_> = tree.others().map(|it| it.id).collect();
-        let mut listeners = None;
-        let mut any_was_running = false;
-        for member in &tree.members {
-            let id = member.id;
-            let is_step =
-                || tree.ancestors(member).chain([member]).any(|it| !it.is_terraform() && ledger.has(it.id));
-            let starts_things = || {
-                // Even with no child, a shell or make is about to start something.
-                member.is_shell()
-                    || matches!(member.name(), "make" | "gmake")
-                    || tree.descendants(id).any(|it| it.id.may_be_signalled())
-            };
-            let is_wrapper = match member.role {
-                Role::Terraform | Role::OuterTerraform | Role::Provider => false,
-                Role::Terragrunt => true,
-                Role::Other if self.needed.contains(&id) => false,
-                Role::Other
-                    if above.contains(&id) || member.short_name.as_bytes() == AT_THE_GATE.to_bytes() =>
-                {
-                    true
-                }
-                Role::Other => {
-                    others.contains(&id) && !is_step() && starts_things() && !is_downstream(member, tree)
-                }
-            };
-            if !is_wrapper {
+impl Frozen {
+    pub fn freeze(&mut self, tree: &ProcessTree, shims: &Shims) {
+        for process in choice::wrappers_to_freeze(tree, &shims.children) {
+            let Some(wrapper) = NonTerraform::of(process) else { continue };
+            if *self.is_needed.entry(process.id).or_insert_with(|| is_needed(process, tree)) {
                 continue;
             }
-            let mut is_needed = || {
-                listeners.get_or_insert_with(Listeners::read).include_one_of(id)
-                    || relays_output(member, tree)
-            };
-            if !self.frozen.contains(&id) && member.role != Role::Terragrunt && is_needed() {
-                self.needed.insert(id);
-            } else if self.frozen.insert(id) || member.state != ProcessState::Stopped {
-                id.signal(Signal::SIGSTOP);
-                any_was_running = true;
+            if !self.wrappers.contains(&wrapper) {
+                self.wrappers.push(wrapper);
+            }
+            // A frozen reader blocks its writer once the pipe is full, so it runs until the next look.
+            let must_read = tree.descendants(process.id).any(|it| it.id.is_blocked_writing() == Some(true));
+            match (must_read, process.state == ProcessState::Stopped) {
+                (true, true) => ledger::signal(wrapper, Signal::SIGCONT, "it has output to read"),
+                (false, false) => ledger::signal(wrapper, Signal::SIGSTOP, "it runs Terraform with no shim"),
+                _ => {}
             }
         }
-        self.tap_pipes(tree);
-        any_was_running
-    }
-
-    /// A frozen reader would block its writer once the pipe is full.
-    fn tap_pipes(&mut self, tree: &ProcessTree) {
-        let mut written = FxHashMap::default();
-        for writer in tree.members.iter().filter(|it| !self.frozen.contains(&it.id)) {
-            let is_spoken = writer
-                .argv
-                .iter()
-                .skip(1)
-                .find(|word| !word.starts_with('-'))
-                .is_some_and(|word| SPOKEN_COMMANDS.contains(&word.as_str()));
-            for pipe in
-                [1, 2].into_iter().filter_map(|number| writer.id.descriptor(number)).filter(|it| it.is_pipe())
-            {
-                *written.entry(pipe.file_id()).or_default() |=
-                    writer.is_terraform() && (is_spoken || pipe.number == 2);
-            }
-        }
-        for open in self.frozen.iter().flat_map(|reader| reader.descriptors()) {
-            if let Some(&is_shown) = written.get(&open.file_id())
-                && !self.taps.contains_key(&open.file_id())
-                && open.is_readable()
-            {
-                self.taps.extend(open.tap().map(|pipe| (open.file_id(), Tap { pipe, is_shown })));
-            }
-        }
-    }
-
-    /// Empties the tapped pipes, and returns what Terraform said in them for people to read.
-    pub fn drain(&mut self) -> Vec<u8> {
-        let mut shown = Vec::new();
-        for tap in self.taps.values() {
-            let start = shown.len();
-            // Ends with `WouldBlock`, having kept what it read.
-            let _ = (&tap.pipe).take(1 << 20).read_to_end(&mut shown);
-            shown.truncate(if tap.is_shown { shown.len() } else { start });
-        }
-        shown
-    }
-
-    pub fn includes(&self, id: Identity) -> bool {
-        self.frozen.contains(&id) || self.needed.contains(&id)
-    }
-
-    /// Freezes those that were left running for Terraform's sake.
-    pub fn freeze_needed(&mut self) {
-        self.needed.iter().for_each(|id| id.signal(Signal::SIGSTOP));
-        self.frozen.extend(self.needed.drain());
-    }
-
-    pub fn kill(&self) {
-        self.frozen.iter().chain(&self.needed).for_each(|id| id.signal(Signal::SIGKILL));
     }
 }
 
-/// It reads another member's output, as `tee` does.
-pub fn is_downstream(member: &Process, tree: &ProcessTree) -> bool {
-    let Some(stdin) = member.id.descriptor(0).filter(|it| it.is_pipe()) else { return false };
-    let outputs = tree.members.iter().flat_map(|writer| [1, 2].map(|number| writer.id.descriptor(number)));
-    outputs.flatten().any(|output| output.file_id() == stdin.file_id())
+/// Terraform may save its state through it, or be blocked by it without that showing.
+fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
+    let terminal =
+        |process: &Process| process.id.descriptor(1).filter(|it| it.is_terminal()).map(|it| it.file_id());
+    let mut children = tree.members.iter().filter(|it| it.parent == wrapper.id.pid);
+    let relays_terminal =
+        children.any(|child| terminal(child).is_some_and(|it| Some(it) != terminal(wrapper)));
+    let serves = || wrapper.role != Role::Terragrunt && Listeners::read().include_one_of(wrapper.id);
+    let is_visible = tree.descendants(wrapper.id).any(|it| it.id.is_blocked_writing().is_some());
+    let is_needed = relays_terminal || serves() || !is_visible;
+    tracing::debug!(
+        pid = wrapper.id.pid,
+        is_needed,
+        relays_terminal,
+        is_visible,
+        "a wrapper with no shim below it"
+    );
+    is_needed
 }
 
-/// Its child writes to it through a socket or a terminal of its own, which cannot be tapped.
-fn relays_output(member: &Process, tree: &ProcessTree) -> bool {
-    let own = member.id.descriptor(1).map(|it| it.file_id());
-    let children = tree.members.iter().filter(|it| it.parent == member.id.pid);
-    children.filter_map(|child| child.id.descriptor(1)).any(|it| it.is_relayed() && Some(it.file_id()) != own)
+pub fn any_is_busy(tree: &ProcessTree) -> bool {
+    tree.members.iter().any(|it| matches!(it.state, ProcessState::Running | ProcessState::WaitingForIo))
 }

@@ -78,6 +78,21 @@ fn warn_only_reports_a_stall_and_lets_the_run_finish() {
 }
 
 #[test]
+fn an_interrupt_sent_straight_to_terraform_is_no_stop_of_the_run() {
+    let apply = HeldApply::new();
+    let run = apply.start(&format!("tfwatch -- sh -c '{APPLY}; exit 7'"));
+    kill(apply.pid_of("terraform"), SIGINT).unwrap();
+    run.finish().assert_code(7);
+    let record = apply.record();
+    assert_eq!(
+        (&record["outcome"], &record["interrupts"][0]["reason"]),
+        (&"failed".into(), &"external".into())
+    );
+    assert_eq!(blockers(&record), HELD);
+    assert_eq!(apply.backend.resources(), ["first", "held (tainted)"]);
+}
+
+#[test]
 fn an_interrupt_sent_straight_to_terraform_is_counted() {
     let apply = HeldApply::new();
     let run = apply.start(&format!("tfwatch -- sh -c '{APPLY}; touch next'"));
@@ -209,12 +224,16 @@ fn of_the_two_processes_of_terraform_0_13_the_inner_is_interrupted() {
 }
 
 #[test]
-fn a_step_without_terraform_is_interrupted_once_and_the_script_goes_no_further() {
+fn a_step_without_terraform_is_interrupted_once_and_killed_if_it_stalls_again() {
     let apply = HeldApply::new();
-    apply.write("step.py", "import signal, time\nsignal.signal(2, lambda *_: print('got one', flush=True) or time.sleep(2) or exit())\nprint('ready', flush=True)\ntime.sleep(500)\n");
+    apply.write(
+        "step.py",
+        "import signal, time\nsignal.signal(2, lambda *_: print('got one', flush=True))\ntime.sleep(500)\n",
+    );
     for step in ["python3 step.py", "trap \"\" INT; sleep 500"] {
         let run = apply.run(&format!("tfwatch --stall 2s -- bash -c '{step}; touch next'")).assert_code(124);
         assert_eq!(run.stdout.matches("got one").count(), usize::from(step.contains("python")));
+        assert!(run.stderr.contains("outlived its interrupt"), "{run:?}");
         assert_eq!(blockers(&apply.record()), [("", "local_command")]);
         assert!(!apply.has("next"));
         apply.assert_no_process_left();

@@ -68,7 +68,7 @@ fn check_stack(terragrunt: Tool, tool: Tool, absolute_binary: bool) {
     );
     stack.unit("queued", "dependencies { paths = [\"../stuck\"] }\n", &running("touch $HERE/next"));
     let run = stack.apply.run(&format!("tfwatch --stall 4s -- {}", stack.apply_all())).assert_code(124);
-    assert!(run.stderr.contains("Interrupt received"), "Terraform's last words are shown: {run:?}");
+    assert!(run.stdout.contains("Interrupt received"), "Terraform's last words are shown: {run:?}");
     assert_eq!((healthy.resources(), healthy.is_locked()), (vec!["work".to_owned()], false));
     let record = stack.apply.assert_stopped_cleanly("stalled", 124, "stall");
     assert_eq!(blockers(&record), HELD);
@@ -142,10 +142,11 @@ fn a_unit_that_was_interrupted_from_elsewhere_gets_no_second_interrupt_beside_th
         name == "terraform" && directory.iter().any(|part| part == "stuck")
     };
     kill(stack.apply.processes().into_iter().find(is_stuck).unwrap().0, Signal::SIGINT).unwrap();
+    run.signal(Signal::SIGINT);
     run.finish().assert_code(130);
     let record = stack.apply.record();
     let reasons: Vec<_> = record["interrupts"].as_array().unwrap().iter().map(|it| &it["reason"]).collect();
-    assert_eq!(reasons, ["external", "stop"]);
+    assert_eq!(reasons, ["external", "sigint"]);
     assert_eq!((other.resources(), other.is_locked()), (vec!["work (tainted)".to_owned()], false));
     stack.apply.assert_saved_as_interrupted();
 }

@@ -33,7 +33,7 @@ fn sh_c() {
 
 #[test]
 fn a_script_with_tee_and_a_trap() {
-    check_script("#!/bin/bash\ntrap 'echo trapped' TERM INT\nAPPLY 2>&1 | tee log\ntouch next\n");
+    check_script("#!/bin/bash\ntrap 'echo trapped; exit 1' TERM INT\nAPPLY 2>&1 | tee log\ntouch next\n");
 }
 
 #[test]
@@ -50,7 +50,9 @@ fn a_retry_loop() {
 
 #[test]
 fn a_wrapper_that_forwards_signals() {
-    check_script("#!/bin/bash\nAPPLY &\ntrap 'kill -INT $!' INT TERM\nwait; wait\ntouch next\n");
+    check_script(
+        "#!/bin/bash\nAPPLY &\ntrap 'kill -INT $!' INT TERM\nwait $! || wait $! || exit\ntouch next\n",
+    );
 }
 
 #[test]

@@ -77,8 +77,11 @@ impl HeldApply {
         );
         assert_eq!(record["interrupts"].as_array().unwrap().len(), 1, "{record:#}");
         assert!(reason.split('|').any(|reason| record["interrupts"][0]["reason"] == reason), "{record:#}");
-        let logs = record["logs"].as_array().unwrap().iter().map(|log| self.read(log.as_str().unwrap()));
-        assert!(!logs.collect::<String>().contains("Two interrupts received"));
+        if matches!(outcome, "stalled" | "timed_out") {
+            let logs = record["logs"].as_array().unwrap().iter().map(|log| self.read(log.as_str().unwrap()));
+            let logs: String = logs.collect();
+            assert!(logs.contains("Stop called") && !logs.contains("Two interrupts received"), "{record:#}");
+        }
         self.assert_saved_as_interrupted();
         record
     }

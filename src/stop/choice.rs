@@ -1,0 +1,143 @@
+//! Chooses whom each step of a stop signals.
+
+use rustc_hash::FxHashSet;
+
+use super::NonTerraform;
+use crate::process::{Identity, Process, ProcessTree, Role};
+
+/// A process and all below it, parents first.
+pub fn family(tree: &ProcessTree, root: Identity) -> impl Iterator<Item = &Process> {
+    let root = tree.members.iter().find(|it| it.id == root);
+    root.into_iter().flat_map(|root| [root].into_iter().chain(tree.descendants(root.id)))
+}
+
+pub fn runs_terraform(tree: &ProcessTree, process: Identity) -> bool {
+    tree.descendants(process).any(Process::is_terraform)
+}
+
+/// The wrappers that could signal a Terraform themselves, or go on when it exits: those above it
+/// with no shim between. `shimmed` are the children of shims. Parents come first.
+pub fn wrappers_to_freeze<'a>(tree: &'a ProcessTree, shimmed: &FxHashSet<Identity>) -> Vec<&'a Process> {
+    let mut chosen = FxHashSet::default();
+    for terraform in tree.terraforms() {
+        let mut below = terraform;
+        for above in tree.ancestors(terraform) {
+            if shimmed.contains(&below.id) || matches!(above.role, Role::Terraform | Role::Provider) {
+                break;
+            }
+            if above.role != Role::OuterTerraform {
+                chosen.insert(above.id);
+            }
+            below = above;
+        }
+    }
+    tree.members.iter().filter(|it| chosen.contains(&it.id)).collect()
+}
+
+pub fn terragrunts(tree: &ProcessTree) -> Vec<Identity> {
+    tree.members.iter().filter(|it| it.role == Role::Terragrunt).map(|it| it.id).collect()
+}
+
+/// A Terraform's providers.
+pub fn providers(tree: &ProcessTree, terraform: Identity) -> Vec<NonTerraform> {
+    safe_to_end(tree, tree.descendants(terraform).filter(|it| it.role == Role::Provider))
+}
+
+/// The programs that a Terraform's providers run.
+pub fn programs_of_providers(tree: &ProcessTree, terraform: Identity) -> Vec<NonTerraform> {
+    let providers = tree.descendants(terraform).filter(|it| it.role == Role::Provider);
+    safe_to_end(tree, providers.flat_map(|provider| tree.descendants(provider.id)))
+}
+
+/// All that runs below a Terraform, apart from its providers themselves.
+pub fn commands(tree: &ProcessTree, terraform: Identity) -> Vec<NonTerraform> {
+    safe_to_end(tree, tree.descendants(terraform).filter(|it| it.role != Role::Provider))
+}
+
+/// The script and the steps that it waits for, parents first. Its background jobs are left out.
+/// They are known by ignoring SIGINT where their parent does not, which is how a shell starts them.
+pub fn foreground(
+    tree: &ProcessTree,
+    command: Identity,
+    ignores_interrupt: impl Fn(Identity) -> bool,
+) -> Vec<&Process> {
+    let mut chosen: Vec<&Process> = Vec::new();
+    for process in family(tree, command) {
+        let belongs = match chosen.iter().find(|it| it.id.pid == process.parent) {
+            Some(parent) => !ignores_interrupt(process.id) || ignores_interrupt(parent.id),
+            None => process.id == command,
+        };
+        if belongs {
+            chosen.push(process);
+        }
+    }
+    chosen
+}
+
+/// Those that neither are nor run a Terraform.
+pub fn safe_to_end<'a>(
+    tree: &ProcessTree,
+    processes: impl IntoIterator<Item = &'a Process>,
+) -> Vec<NonTerraform> {
+    processes.into_iter().filter(|it| !runs_terraform(tree, it.id)).filter_map(NonTerraform::of).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stop::WrapperGroup;
+    use crate::stop::sketch::{id, names, tree};
+
+    fn listed(processes: Vec<&Process>) -> String {
+        processes.iter().map(|it| it.name()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn only_wrappers_with_no_shim_below_them_are_frozen() {
+        for (drawing, shimmed, expected) in [
+            ("terraform\n provider", "", ""),
+            ("bash\n tunnel\n  helper\n terraform\n tee", "terraform", ""),
+            ("make\n bash\n  tunnel\n   helper\n  terraform\n  tee\n migrate", "", "make bash"),
+            ("bash\n node\n  terraform", "node", "node"),
+            ("bash\n outer\n  terraform", "outer", ""),
+            ("bash\n outer\n  terraform", "", "bash"),
+            ("terragrunt\n terraform1\n terraform2\n hook", "terraform1", "terragrunt"),
+            ("bash\n terraform1\n  sh\n   terraform2", "terraform1", "sh"),
+            ("terraform1\n provider\n  script\n   terraform2", "", "script"),
+            ("bash\n sleep", "", ""),
+        ] {
+            let (tree, shimmed) = (tree(drawing), shimmed.split_whitespace().map(id).collect());
+            assert_eq!(listed(wrappers_to_freeze(&tree, &shimmed)), expected, "{drawing}");
+        }
+    }
+
+    #[test]
+    fn force_ends_only_a_terraforms_own_work_and_never_a_nested_terraform() {
+        let tree = tree(
+            "bash\n tunnel\n terraform\n  provider\n   program\n  sh\n   sleep\n  dash\n   outer\n    terraform2\n\
+             daemon",
+        );
+        assert_eq!(names(providers(&tree, id("terraform")), &tree), "provider");
+        assert_eq!(names(programs_of_providers(&tree, id("terraform")), &tree), "program");
+        assert_eq!(names(commands(&tree, id("terraform")), &tree), "program sh sleep");
+    }
+
+    #[test]
+    fn a_scripts_background_jobs_are_not_its_steps() {
+        let tree = tree("bash\n tunnel\n  helper\n upload\n  curl\ndaemon");
+        for (ignoring, expected) in [
+            ("tunnel helper", "bash upload curl"),
+            ("bash tunnel helper upload curl", "bash tunnel helper upload curl"),
+        ] {
+            let ignores = |process| ignoring.split(' ').any(|name| id(name) == process);
+            assert_eq!(listed(foreground(&tree, id("bash"), ignores)), expected);
+        }
+    }
+
+    #[test]
+    fn no_group_is_signalled_while_a_terraform_runs() {
+        for (drawing, expected) in [("bash\n tee", true), ("bash\nterraform", false), ("sh\n outer", false)] {
+            assert_eq!(WrapperGroup::of(7, &tree(drawing)).is_some(), expected, "{drawing}");
+        }
+    }
+}
