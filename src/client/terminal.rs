@@ -3,14 +3,22 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{
     InputFlags, LocalFlags, SetArg, SpecialCharacterIndices, Termios, tcgetattr, tcgetsid, tcsetattr,
 };
 use nix::unistd::{getpgrp, tcgetpgrp};
+
+use crate::failure::OrLog;
+
+/// Keys that no other program has taken after this long are the command's.
+const LEFT_FOR_ANOTHER: Duration = Duration::from_millis(400);
 
 pub struct Terminal {
     pub file: File,
@@ -21,6 +29,8 @@ pub struct Terminal {
     shell_modes: Option<Termios>,
     /// What to restore, while it is raw.
     saved: Option<Termios>,
+    /// The modes that it was given, while it is raw.
+    raw_modes: Option<Termios>,
 }
 
 impl Terminal {
@@ -30,8 +40,14 @@ impl Terminal {
             File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty");
         let is_controlling = controlling.is_ok();
         let file = controlling.ok().or_else(|| standard_streams().find(IsTerminal::is_terminal))?;
-        let mut terminal =
-            Self { file, is_ours_alone: false, is_controlling, shell_modes: None, saved: None };
+        let mut terminal = Self {
+            file,
+            is_ours_alone: false,
+            is_controlling,
+            shell_modes: None,
+            saved: None,
+            raw_modes: None,
+        };
         let is_cooked =
             |modes: &Termios| terminal.is_foreground() && modes.local_flags.contains(LocalFlags::ICANON);
         terminal.shell_modes = tcgetattr(&terminal.file).ok().filter(is_cooked);
@@ -41,7 +57,13 @@ impl Terminal {
     }
 
     pub fn duplicate(&self) -> io::Result<Self> {
-        Ok(Self { file: self.file.try_clone()?, shell_modes: self.shell_modes.clone(), saved: None, ..*self })
+        Ok(Self {
+            file: self.file.try_clone()?,
+            shell_modes: self.shell_modes.clone(),
+            saved: None,
+            raw_modes: None,
+            ..*self
+        })
     }
 
     pub fn is(&self, stream: &File) -> bool {
@@ -52,6 +74,32 @@ impl Terminal {
             } else {
                 device(stream) == device(&self.file)
             }
+    }
+
+    /// Whether this is the path of its device, as `tty` prints it.
+    pub fn is_named(&self, path: &Path) -> bool {
+        // Opening any other device, such as a serial port, might disturb it.
+        let number =
+            path.to_str().and_then(|path| path.strip_prefix("/dev/pts/").or(path.strip_prefix("/dev/tty")));
+        let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
+        number.is_some_and(|number| number.parse::<u32>().is_ok()) && open().is_ok_and(|file| self.is(&file))
+    }
+
+    /// Reads the keys that are waiting. A program outside the run may have opened the terminal by its
+    /// name, as the pinentry of an SSH agent does. Its keys are left for it to take.
+    pub fn read_keys(&self, keys: &mut [u8]) -> nix::Result<usize> {
+        let start = Instant::now();
+        while self.is_borrowed() && start.elapsed() < LEFT_FOR_ANOTHER {
+            if poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(1) {
+                return Ok(0);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        nix::unistd::read(&self.file, keys)
+    }
+
+    fn is_borrowed(&self) -> bool {
+        self.raw_modes.as_ref().is_some_and(|ours| tcgetattr(&self.file).is_ok_and(|modes| modes != *ours))
     }
 
     /// A descriptor to write to, best a standard stream's, whose writes block.
@@ -65,10 +113,7 @@ impl Terminal {
 
     /// Rows and columns.
     pub fn size(&self) -> Option<(u16, u16)> {
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: TIOCGWINSZ fills in one `winsize`.
-        let found = unsafe { libc::ioctl(self.file.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) } == 0;
-        found.then_some((size.ws_row, size.ws_col))
+        rustix::termios::tcgetwinsize(&self.file).ok().map(|size| (size.ws_row, size.ws_col))
     }
 
     pub fn is_foreground(&self) -> bool {
@@ -85,13 +130,17 @@ impl Terminal {
             && let Ok(modes) = tcgetattr(&self.file)
             && !is_raw(&modes)
         {
-            self.saved = tcsetattr(&self.file, SetArg::TCSANOW, &raw(modes.clone())).ok().map(|()| modes);
+            self.saved = tcsetattr(&self.file, SetArg::TCSANOW, &raw(modes.clone()))
+                .or_log("make the terminal raw")
+                .map(|()| modes);
+            self.raw_modes = tcgetattr(&self.file).ok();
         }
     }
 
     pub fn restore(&mut self) {
         if let Some(modes) = self.saved.take() {
-            let _ = tcsetattr(&self.file, SetArg::TCSANOW, &modes);
+            self.raw_modes = None;
+            tcsetattr(&self.file, SetArg::TCSANOW, &modes).or_log("restore the terminal");
         }
     }
 
@@ -121,6 +170,8 @@ const LINE_EDITING: LocalFlags = LocalFlags::ICANON.union(LocalFlags::ECHO).unio
 /// Signal keys stay on, so that a script around tfwatch hears Ctrl-C as it always did.
 fn raw(mut modes: Termios) -> Termios {
     modes.local_flags.remove(LINE_EDITING);
+    // This does nothing without line editing. A program that asks for a secret clears it, and so shows.
+    modes.local_flags.insert(LocalFlags::ECHONL);
     modes.input_flags.remove(InputFlags::ICRNL | InputFlags::INLCR | InputFlags::IGNCR);
     modes.control_chars[SpecialCharacterIndices::VMIN as usize] = 1;
     modes.control_chars[SpecialCharacterIndices::VTIME as usize] = 0;

@@ -1,20 +1,24 @@
 //! Chooses, for each standard stream, between the pseudo-terminal, a pipe and plain inheritance.
 
+use std::env;
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
 use portable_pty::{MasterPty, PtySize, native_pty_system};
 
 use crate::client::Terminal;
 use crate::live::Stream;
 use crate::os;
+use crate::store::room::Room;
 
 pub struct Streams {
     pub pty: Option<Pty>,
@@ -39,6 +43,8 @@ pub struct Relay {
     pub is_pty: bool,
     /// Whether it carries the command's stdout, and its stderr.
     pub carries: [bool; 2],
+    /// Set where the command writes to the destination itself, and so `source` stays empty.
+    pub read_back: Option<File>,
 }
 
 impl Pty {
@@ -68,7 +74,14 @@ impl Pty {
 
     fn relay(&self, destination: Option<File>, carries: [bool; 2]) -> io::Result<Relay> {
         let stream = if carries[0] { Stream::Stdout } else { Stream::Stderr };
-        Ok(Relay { source: self.master.try_clone()?, destination, stream, is_pty: true, carries })
+        Ok(Relay {
+            source: self.master.try_clone()?,
+            destination,
+            stream,
+            is_pty: true,
+            carries,
+            read_back: None,
+        })
     }
 }
 
@@ -79,6 +92,9 @@ impl Streams {
         let slave = pty.open_slave(OFlag::empty())?;
         command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
         command.env_remove("NOTIFY_SOCKET");
+        if env::var_os("GPG_TTY").is_some() {
+            command.env("GPG_TTY", &pty.slave);
+        }
         Ok(Self { relays: vec![pty.relay(None, [true; 2])?], pty: Some(pty), terminal: None })
     }
 
@@ -108,23 +124,28 @@ impl Streams {
                 continue;
             }
             let carries = [index == 0, index == 1 || same_file];
+            let read_back = read_back_if_nearly_full(&output);
             let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
             fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
             os::widen_pipe(&reader, 256 << 10);
-            connect(carries, writer.into())?;
-            let stream = [Stream::Stdout, Stream::Stderr][index];
+            connect(carries, if read_back.is_some() { output.try_clone()? } else { writer.into() })?;
             relays.push(Relay {
                 source: reader.into(),
                 destination: Some(output),
-                stream,
+                stream: [Stream::Stdout, Stream::Stderr][index],
                 is_pty: false,
                 carries,
+                read_back,
             });
         }
         if let Some((pty, terminal)) = pty.as_ref().zip(terminal) {
             connect(on_terminal, pty.open_slave(OFlag::empty())?)?;
             if is_terminal(&stdin) {
                 command.stdin(pty.open_slave(OFlag::empty())?);
+            }
+            // gpg asks for its passphrase on `$GPG_TTY`, where the client would take the keys from it.
+            for (name, _) in env::vars_os().filter(|(_, value)| terminal.is_named(Path::new(value))) {
+                command.env(name, &pty.slave);
             }
             relays.push(pty.relay(Some(terminal.writer()?), on_terminal)?);
         }
@@ -147,4 +168,22 @@ impl Streams {
             relay.destination = None;
         }
     }
+}
+
+/// An output that may soon refuse a write is given to the command itself, so that the command gets
+/// the error and deals with it in its own way. Returns a file from which to read what it writes.
+///
+/// Other files are not treated so, since what other programs add to them would be read back too.
+fn read_back_if_nearly_full(output: &File) -> Option<File> {
+    let kind = output.metadata().ok()?.file_type();
+    if kind.is_char_device() && nix::unistd::write(output, &[]) == Err(Errno::ENOSPC) {
+        return File::open("/dev/null").ok();
+    }
+    let has_size_limit = getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(limit, _)| limit != RLIM_INFINITY);
+    if !kind.is_file() || (Room::beside(output) == Room::Ample && !has_size_limit) {
+        return None;
+    }
+    let mut file = File::open(os::short_path(output)).ok()?;
+    file.seek(SeekFrom::End(0)).ok()?;
+    Some(file)
 }

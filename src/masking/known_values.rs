@@ -113,7 +113,7 @@ impl Given {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
             if name.starts_with("TF_CLI_ARGS") {
                 given.add_words(&shlex::split(&value).unwrap_or_default(), 0);
-            } else if name.starts_with("TF_TOKEN_") {
+            } else if name.starts_with("TF_TOKEN_") || name.contains("WEBHOOK") {
                 given.add("token", &value);
             } else if name.starts_with("TF_VAR_") || (names_secret(&name) && name != "PWD") {
                 given.add(&name, &value);
@@ -135,6 +135,25 @@ impl Given {
             }
         }
         given
+    }
+
+    /// Adds the texts in a `.tfvars` file, HCL or JSON, whose names are those of secrets. Its other
+    /// values are the names of things, which a diagnosis needs.
+    pub fn add_variable_file(&mut self, text: &str) {
+        for (at, _) in text.match_indices(['=', ':']) {
+            let before = text[..at].trim_end_matches([' ', '\t', '"']);
+            let name =
+                before.rsplit(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter)).next();
+            let Some(name) = name.filter(|name| names_secret(name)) else { continue };
+            let rest = text[at + 1..].trim_start();
+            if let Some((marker, body)) = rest.strip_prefix("<<").and_then(|rest| rest.split_once('\n')) {
+                self.add(name, body.split(marker.trim_start_matches('-').trim()).next().unwrap_or_default());
+            } else if rest.starts_with('"')
+                && let Some(Ok(value)) = serde_json::Deserializer::from_str(rest).into_iter::<String>().next()
+            {
+                self.add(name, &value);
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {

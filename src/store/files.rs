@@ -35,6 +35,10 @@ pub fn read(path: &Path, extent: Extent) -> Result<Record> {
     let record = serde_json::from_slice::<Record>(&bytes);
     let format = match &record {
         Ok(record) => record.format,
+        // Another program may have sorted its keys, and so put some after the timeline.
+        Err(_) if extent == Extent::WithoutTimeline => {
+            return read(path, Extent::Whole).map(|record| Record { timeline: Vec::new(), ..record });
+        }
         Err(_) => serde_json::from_slice::<Versioned>(&bytes).map_or(FORMAT, |record| record.format),
     };
     if format > FORMAT {

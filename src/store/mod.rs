@@ -2,19 +2,23 @@
 
 pub mod files;
 pub mod followed;
+pub mod given;
 pub mod history;
 pub mod ledger;
 mod place;
+pub mod room;
 pub mod run_directory;
 pub mod size_cap;
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Error, Result, bail};
 
+use crate::failure::OrLog;
 use crate::record::{Outcome, Record};
 use crate::text::printable;
 use files::Extent;
@@ -58,9 +62,12 @@ impl Store {
         Self { places: vec![Place::own(directory)] }
     }
 
+    /// Makes a run in the first place that has room and can be written.
     pub fn create_run(&self) -> Result<NewRun> {
         let mut failures = Vec::new();
-        for place in &self.places {
+        let mut places: Vec<_> = self.places.iter().collect();
+        places.sort_by_cached_key(|place| place.crowding());
+        for place in places {
             match place.prepare().and_then(|()| create_run_in(place)) {
                 Ok(run) => return Ok(run),
                 Err(error) => failures.push(format!("{}: {error}", place.path.display())),
@@ -85,7 +92,7 @@ impl Store {
 
     /// Deletes a run's record, if it has one.
     pub fn forget(&self, id: &str) {
-        let _ = fs::remove_file(self.place_of(id).record(id));
+        fs::remove_file(self.place_of(id).record(id)).or_log("delete a record");
     }
 
     /// The whole record. One that says `running` but is not live reads `lost`.
@@ -155,18 +162,18 @@ impl Store {
                 let older_than = |limit| age(&path).is_some_and(|age| age > limit);
                 if let Some(id) = name.strip_suffix(".json") {
                     // A file that the user put here is theirs to delete.
-                    let is_record = || is_id(id) || files::read(&path, Extent::WithoutTimeline).is_ok();
+                    let is_record = || is_id(id) || read_stored(&path, Extent::WithoutTimeline).is_ok();
                     if older_than(KEEP_RECORDS) && !is_live(&place.path.join(id)) && is_record() {
-                        let _ = fs::remove_file(&path);
+                        fs::remove_file(&path).or_log("delete an old record");
                     }
                 } else if older_than(KEEP_LOGS) {
                     // The days count from the run's end, which is when its record was last saved.
                     let ended_long_ago =
                         age(&place.record(&name)).map_or(is_id(&name), |age| age > KEEP_LOGS);
                     if name.starts_with(files::PARTIAL) {
-                        let _ = fs::remove_file(&path);
+                        fs::remove_file(&path).or_log("delete a half-written record");
                     } else if ended_long_ago && !is_live(&path) {
-                        let _ = fs::remove_dir_all(&path);
+                        fs::remove_dir_all(&path).or_log("delete old logs");
                     }
                 }
             }
@@ -241,7 +248,9 @@ fn create_run_in(place: &Place) -> io::Result<NewRun> {
             Err(error) => return Err(error),
             Ok(()) if place.record(&id).exists() => fs::remove_dir(&directory)?,
             Ok(()) => {
-                let live = hold_live(&directory).inspect_err(|_| drop(fs::remove_dir_all(&directory)))?;
+                let live = hold_live(&directory).inspect_err(|_| {
+                    fs::remove_dir_all(&directory).or_log("delete a run's directory");
+                })?;
                 return Ok(NewRun { id, directory, live });
             }
         }
@@ -258,18 +267,30 @@ pub fn hold_live(run_directory: &Path) -> io::Result<File> {
 /// Whether some process still holds the `live` lock in this run directory.
 pub fn is_live(run_directory: &Path) -> bool {
     // Probes take the lock shared, so one never mistakes another for the run.
-    File::open(run_directory.join(LIVE))
+    // Opening a FIFO would wait for its writer.
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(run_directory.join(LIVE))
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// A user may name a pipe as a record; among the stored ones, it would be waited on for ever.
+fn read_stored(path: &Path, extent: Extent) -> Result<Record> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        bail!("{} is no file, and so no tfwatch record", path.display());
+    }
+    files::read(path, extent)
 }
 
 fn read(place: &Place, id: &str, extent: Extent) -> Result<Record> {
     let path = place.record(id);
-    let record = files::read(&path, extent)?;
+    let record = read_stored(&path, extent)?;
     if record.outcome != Outcome::Running || is_live(&place.path.join(id)) {
         return Ok(record);
     }
     // The run may have ended in good order between the read and the probe.
-    let record = files::read(&path, extent)?;
+    let record = read_stored(&path, extent)?;
     Ok(match record.outcome {
         Outcome::Running => Record {
             outcome: Outcome::Lost,

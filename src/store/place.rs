@@ -1,14 +1,16 @@
 //! The directories that may hold runs, and whether each can be trusted with secrets.
 
+use std::cmp::Reverse;
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
-use std::{env, fs};
+use std::path::{Path, PathBuf};
 
+use etcetera::base_strategy::{BaseStrategy, Xdg};
 use nix::unistd::geteuid;
 
 use super::files::create_private_directory;
-use crate::settings::xdg_directory;
+use super::room::{Room, nearest_directory};
 
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -22,20 +24,32 @@ impl Place {
         Self { path, shared_parent: false }
     }
 
-    /// The state directory, then the fallbacks. Runs go to the first that can be written.
+    /// The state directory, then the fallbacks.
     pub fn all() -> Vec<Self> {
         let user = geteuid();
-        // Root could create a missing home, or leave files of its own in another's under `sudo -E`.
-        let usable = |home: &PathBuf| home.metadata().is_ok_and(|home| !user.is_root() || home.uid() == 0);
-        let state = xdg_directory("XDG_STATE_HOME").or_else(|| {
-            Some(env::home_dir().filter(|home| home.is_absolute()).filter(usable)?.join(".local/state"))
+        let state = Xdg::new().ok().and_then(|xdg| {
+            let (home, state) = (xdg.home_dir(), xdg.state_dir().filter(|state| state.is_absolute())?);
+            // Root could create a missing home, or leave files of its own in another's under `sudo -E`.
+            let is_usable = home.metadata().is_ok_and(|home| !user.is_root() || home.uid() == 0);
+            (is_usable || state != home.join(".local/state")).then_some(state)
         });
-        let mut shared = vec![xdg_directory("TMPDIR").unwrap_or("/tmp".into()), "/dev/shm".into()];
+        let temporary = crate::settings::xdg_directory("TMPDIR");
+        let mut shared = vec![temporary.unwrap_or("/tmp".into()), "/dev/shm".into()];
         shared.dedup();
         let fallback =
             |parent: PathBuf| Self { path: parent.join(format!("tfwatch-{user}")), shared_parent: true };
         let state = state.map(|state| Self::own(state.join("tfwatch")));
         state.into_iter().chain(shared.into_iter().map(fallback)).collect()
+    }
+
+    /// How much a run here would be in Terraform's way; the least is best. Where room is short, a disk
+    /// other than the working directory's is better.
+    pub fn crowding(&self) -> impl Ord + use<> {
+        let room = Room::at(&self.path);
+        let device =
+            |path: &Path| nearest_directory(path).and_then(|it| it.metadata()).map(|it| it.dev()).ok();
+        let is_shared = room != Room::Ample && device(&self.path) == device(Path::new("."));
+        (Reverse(room), is_shared)
     }
 
     /// Whether it exists and is this user's.

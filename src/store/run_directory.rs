@@ -2,18 +2,24 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::files::open_private;
+use super::given;
+use super::room::Room;
+use crate::failure::OrLog;
 use crate::tf_log::levels::{UserLog, Variables};
 use crate::{os, store};
 
 /// Names the run's directory in the command's environment.
 pub const VARIABLE: &str = "TF_LOG_TFWATCH_RUN";
+
+/// The extension of the note beside a trace.
+const NOTE: &str = "json";
 
 #[derive(Clone, Debug)]
 pub struct RunDirectory(pub PathBuf);
@@ -65,10 +71,16 @@ impl RunDirectory {
         self.0.join("bin")
     }
 
-    /// Makes a trace for one Terraform. The note comes first, so whoever finds the trace has it.
+    /// Makes a trace for the Terraform that this process is about to start. The note and the values
+    /// that it was given come first, so whoever finds the trace has them.
     pub fn add_trace(&self, note: &TraceNote) -> io::Result<PathBuf> {
+        if self.is_nearly_full() {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let trace = self.0.join(format!("trace-{}-{:04x}.log", std::process::id(), fastrand::u16(..)));
-        write_json(&trace.with_extension("json"), note)?;
+        let directory = Path::new(note.directory.as_deref().unwrap_or("."));
+        given::leave(&trace, &given::gather(&note.argv, std::env::vars_os(), directory))?;
+        write_json(&trace.with_extension(NOTE), note)?;
         open_private(&trace)?;
         Ok(trace)
     }
@@ -81,18 +93,9 @@ impl RunDirectory {
             .collect())
     }
 
-    /// Points these traces at `/dev/null`, in a directory made anew if it has gone: a Terraform
-    /// that cannot open its trace writes it to stderr.
-    pub fn plug<'a>(&self, traces: impl Iterator<Item = &'a Path>) {
-        let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        for trace in traces {
-            let _ = symlink("/dev/null", trace);
-        }
-    }
-
     /// Those of the traces and the output that are asked for, and hold something.
     pub fn logs(&self, traces: bool, output: bool) -> Vec<PathBuf> {
-        let mut logs = self.traces().ok().filter(|_| traces).unwrap_or_default();
+        let mut logs = if traces { self.traces().unwrap_or_default() } else { Vec::new() };
         logs.sort();
         logs.extend(output.then(|| self.output()));
         logs.retain(|log| fs::symlink_metadata(log).is_ok_and(|file| file.is_file() && file.len() > 0));
@@ -103,18 +106,19 @@ impl RunDirectory {
     pub fn clear_except(&self, kept: &[PathBuf]) {
         for path in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
             if !kept.contains(&path) {
-                let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+                fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).or_log("delete a run's file");
             }
         }
-        let _ = fs::remove_dir(&self.0);
+        if kept.is_empty() {
+            fs::remove_dir(&self.0).or_log("delete a run's directory");
+        }
     }
 
     pub fn is_nearly_full(&self) -> bool {
-        nix::sys::statvfs::statvfs(&self.0)
-            .is_ok_and(|disk| disk.blocks_available() * disk.fragment_size() < 1 << 20)
+        Room::at(&self.0) == Room::None
     }
 
-    /// Whether a trace could grow, be the limit a disk's or a quota's.
+    /// Whether a trace could grow. Only a write shows the quota of a network file system.
     pub fn has_room(&self) -> bool {
         tempfile::tempfile_in(&self.0)
             .and_then(|mut file| io::Write::write_all(&mut file, &[1; 64 << 10]))
@@ -132,6 +136,17 @@ impl RunDirectory {
     pub fn connect(&self) -> io::Result<UnixStream> {
         let directory = File::open(&self.0)?;
         UnixStream::connect(os::short_path(&directory).join("control"))
+    }
+}
+
+pub fn read_note(trace: &Path) -> io::Result<TraceNote> {
+    read_json(&trace.with_extension(NOTE))
+}
+
+/// Deletes a trace and its note.
+pub fn remove_trace(trace: &Path) {
+    for file in [trace, &trace.with_extension(NOTE)].into_iter().filter(|file| file.exists()) {
+        fs::remove_file(file).or_log("delete a trace");
     }
 }
 

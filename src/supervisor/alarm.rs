@@ -7,6 +7,7 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc::Sender;
 
 use super::links::Event;
+use crate::failure::OrLog;
 
 pub struct Alarm {
     directory: PathBuf,
@@ -28,7 +29,7 @@ impl Alarm {
         let events = self.events.clone();
         let ring = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| event.kind.is_modify() || event.kind.is_create()) {
-                let _ = events.try_send(Event::TraceGrew);
+                events.try_send(Event::TraceGrew).or_log("wake the supervisor");
             }
         };
         let result = match self.watcher.get_or_insert_with(|| notify::recommended_watcher(ring)) {

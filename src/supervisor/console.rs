@@ -1,29 +1,49 @@
-//! The command's output and tfwatch's notices, on their way to the user, the log and the pipeline.
+//! The command's output and tfwatch's notices, on their way to the user, the log and the live run.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::thread::JoinHandle;
 
 use super::links::{Links, OWNER};
-use super::pump::Pump;
+use super::pump::{MOST_UNSEEN, Pump};
+use crate::failure::OrLog;
 use crate::launch::Launch;
 use crate::live::Stream;
 use crate::masking::{self, Given};
 use crate::protocol::Reply;
 use crate::store::files::open_private;
+use crate::store::room::Room;
 use crate::store::size_cap::Cap;
 use crate::text::printable;
 use crate::tf_log::spill::SpillFilter;
 
 /// How much of the past `attach` shows.
 const RECENT: u64 = 64 << 10;
+/// How much of the end of the output is kept.
+const KEPT_END: u64 = 16 << 20;
 
 struct Outlet {
     pump: Pump,
     stream: Stream,
     is_terminal: bool,
     carries_stderr: bool,
+    /// The file that the command writes to itself, if it does.
+    read_back: Option<File>,
+}
+
+impl Outlet {
+    /// The output since the last call.
+    fn take_unseen(&self) -> Vec<u8> {
+        let Some(mut file) = self.read_back.as_ref() else { return self.pump.take_unseen() };
+        let mut bytes = Vec::new();
+        if file.take(MOST_UNSEEN as u64).read_to_end(&mut bytes).or_log("read output back")
+            == Some(MOST_UNSEEN)
+        {
+            file.seek(SeekFrom::End(0)).or_log("skip bulk output");
+        }
+        bytes
+    }
 }
 
 /// A piece of the command's output.
@@ -37,8 +57,8 @@ pub struct Console {
     outlets: Vec<Outlet>,
     log: Option<File>,
     logged: u64,
-    cap: Option<Cap>,
-    /// Read but not yet given to the pipeline.
+    cap: Cap,
+    /// Read but not yet given to the live run.
     unparsed: Vec<OutputChunk>,
     is_service: bool,
 }
@@ -57,14 +77,15 @@ impl Console {
                 stream: relay.stream,
                 is_terminal: relay.is_pty,
                 carries_stderr: relay.carries[1],
+                read_back: relay.read_back,
             })
         });
-        let log = open_private(&directory.output()).ok();
+        let log = open_private(&directory.output()).or_log("open the output's log");
         Ok(Self {
             outlets: outlets.collect::<io::Result<_>>()?,
             logged: log.as_ref().and_then(|log| log.metadata().ok()).map_or(0, |log| log.len()),
             log,
-            cap: (!launch.args.keep_logs).then(|| Cap::keeping(16 << 20)),
+            cap: Cap::keeping((!launch.args.keep_logs).then_some(KEPT_END)),
             unparsed: Vec::new(),
             is_service: launch.service.is_some(),
         })
@@ -78,9 +99,12 @@ impl Console {
 
     fn collect(&mut self, links: &Links) {
         for index in 0..self.outlets.len() {
-            let Outlet { pump, stream, is_terminal, .. } = &self.outlets[index];
-            let output =
-                OutputChunk { stream: *stream, on_terminal: *is_terminal, bytes: pump.take_unseen() };
+            let outlet = &self.outlets[index];
+            let output = OutputChunk {
+                stream: outlet.stream,
+                on_terminal: outlet.is_terminal,
+                bytes: outlet.take_unseen(),
+            };
             if !output.bytes.is_empty() {
                 masking::learn(Given::marked_in(&output.bytes));
                 self.publish(&output.bytes, links);
@@ -91,12 +115,12 @@ impl Console {
 
     fn publish(&mut self, bytes: &[u8], links: &Links) {
         links.show_attached(bytes);
-        if let Some(mut log) = self.log.as_ref()
-            && log.write_all(bytes).is_ok()
-        {
+        let Some(mut log) = self.log.as_ref() else { return };
+        let room = Room::beside(log);
+        if room > Room::None && log.write_all(bytes).or_log("log the output").is_some() {
             self.logged += bytes.len() as u64;
-            self.cap.iter_mut().for_each(|cap| cap.apply(log, self.logged));
         }
+        self.cap.apply(log, self.logged, room);
     }
 
     /// One notice.
@@ -106,7 +130,9 @@ impl Console {
 
     /// Whole lines that are already safe for a terminal.
     pub fn print(&mut self, text: &str, links: &Links) {
-        self.stderr().for_each(|outlet| _ = outlet.pump.interject(text.as_bytes(), true));
+        if let Some(outlet) = self.outlet_for_notices() {
+            outlet.pump.interject(text.as_bytes(), true);
+        }
         self.collect(links);
         let is_mid_line = !matches!(self.recent(1).last(), None | Some(b'\n'));
         self.publish(format!("{}{text}", if is_mid_line { "\n" } else { "" }).as_bytes(), links);
@@ -115,20 +141,25 @@ impl Console {
         }
     }
 
-    /// Shows output that a frozen wrapper would have passed on.
-    #[allow(dead_code, reason = "it goes with its last caller")]
-    pub fn relay(&mut self, bytes: Vec<u8>, links: &Links) {
-        self.stderr().for_each(|outlet| _ = outlet.pump.interject(&bytes, false));
-        self.publish(&bytes, links);
-        self.unparsed.push(OutputChunk { stream: Stream::Stdout, on_terminal: false, bytes });
-    }
-
-    fn stderr(&self) -> impl Iterator<Item = &Outlet> {
-        self.outlets.iter().filter(|outlet| outlet.carries_stderr)
+    /// Stderr or, once its reader has gone or its disk is full, the terminal.
+    fn outlet_for_notices(&self) -> Option<&Outlet> {
+        let stderr = self.outlets.iter().find(|outlet| outlet.carries_stderr && !outlet.pump.is_dead_end());
+        stderr.or_else(|| self.outlets.iter().find(|outlet| outlet.is_terminal))
     }
 
     pub fn stderr_is_terminal(&self) -> bool {
-        !self.is_service && self.stderr().any(|outlet| outlet.is_terminal)
+        !self.is_service && self.outlet_for_notices().is_some_and(|outlet| outlet.is_terminal)
+    }
+
+    /// Says so if a file or device has refused a part of the command's stdout, and tells whether one
+    /// has. The command got no error, so its exit code does not show it.
+    #[allow(dead_code, reason = "its caller is on its way")]
+    pub fn tell_lost_output(&mut self, links: &Links) -> bool {
+        let stdout =
+            self.outlets.iter().find(|outlet| outlet.stream == Stream::Stdout && !outlet.is_terminal);
+        let Some(error) = stdout.and_then(|outlet| outlet.pump.loss()) else { return false };
+        self.say(&format!("write error: {}; the command's output is cut short", error.desc()), links);
+        true
     }
 
     /// The last whole lines of output.

@@ -1,27 +1,28 @@
-//! The pipeline behind a guard. Once a trace is lost or the pipeline has panicked, the supervisor
-//! is blind for the rest of the run: it says so once, and never interrupts for a stall.
+//! The live run behind a guard. Once a trace is lost or a parser has panicked, the supervisor is
+//! blind for the rest of the run: it says so once, and never interrupts for a stall.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::live::LiveRun;
+use crate::watchdog::notice::cannot_see;
 
 pub struct Guard {
-    watch: Option<LiveRun>,
+    run: Option<LiveRun>,
     blind_because: Option<String>,
     has_said_so: bool,
 }
 
 impl Guard {
-    pub fn new(watch: LiveRun) -> Self {
-        Self { watch: Some(watch), blind_because: None, has_said_so: false }
+    pub fn new(run: LiveRun) -> Self {
+        Self { run: Some(run), blind_because: None, has_said_so: false }
     }
 
-    /// Works on the pipeline, unless it has panicked.
+    /// Works on the live run, unless it has panicked.
     pub fn with<T>(&mut self, work: impl FnOnce(&mut LiveRun) -> T) -> Option<T> {
-        let watch = self.watch.as_mut()?;
-        let result = catch_unwind(AssertUnwindSafe(|| work(watch))).ok();
+        let run = self.run.as_mut()?;
+        let result = catch_unwind(AssertUnwindSafe(|| work(run))).ok();
         if result.is_none() {
-            self.watch = None;
+            self.run = None;
             self.lose("its trace parser has failed");
         }
         result
@@ -33,15 +34,16 @@ impl Guard {
     }
 
     pub fn lose(&mut self, because: &str) {
-        self.blind_because.get_or_insert_with(|| because.to_owned());
+        if self.blind_because.is_none() {
+            tracing::debug!(because, "the run can no longer be seen");
+            self.blind_because = Some(because.to_owned());
+        }
     }
 
     /// The notice of blindness, the first time that there is one.
     pub fn take_notice(&mut self) -> Option<String> {
         let because = self.blind_because.as_ref().filter(|_| !self.has_said_so)?;
         self.has_said_so = true;
-        Some(format!(
-            "cannot see this run, because {because}; it goes on, and will not be interrupted for a stall"
-        ))
+        Some(cannot_see(because))
     }
 }

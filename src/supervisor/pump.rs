@@ -9,8 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use crate::failure::OrLog;
 use crate::tf_log::spill::SpillFilter;
 
 const CHUNK: usize = 64 << 10;
@@ -19,7 +21,7 @@ const CHUNK: usize = 64 << 10;
 const LONGEST_BACKLOG: usize = 8 << 20;
 
 /// The most that the supervisor looks at in one tick. Beyond it output is bulk, and only passed on.
-const MOST_UNSEEN: usize = 1 << 20;
+pub const MOST_UNSEEN: usize = 1 << 20;
 
 pub struct Pump {
     flow: Arc<Flow>,
@@ -29,6 +31,7 @@ pub struct Pump {
 
 struct Flow {
     source: File,
+    destination: Option<File>,
     state: Mutex<Buffers>,
 }
 
@@ -42,6 +45,8 @@ struct Buffers {
     queued: u64,
     delivered: u64,
     writing_since: Option<Instant>,
+    /// Why the destination takes no more.
+    failure: Option<Errno>,
 }
 
 impl Pump {
@@ -55,12 +60,13 @@ impl Pump {
             queued: 0,
             delivered: 0,
             writing_since: None,
+            failure: None,
         };
-        let flow = Arc::new(Flow { source, state: Mutex::new(state) });
+        let flow = Arc::new(Flow { source, destination, state: Mutex::new(state) });
         let (wake, woken) = UnixStream::pair()?;
         wake.set_nonblocking(true)?;
         let moving = flow.clone();
-        let thread = thread::Builder::new().spawn(move || moving.run(destination, woken))?;
+        let thread = thread::Builder::new().spawn(move || moving.run(woken))?;
         Ok(Self { flow, wake, thread })
     }
 
@@ -75,7 +81,9 @@ impl Pump {
         let mut state = self.flow.state();
         let start = state.queued;
         let mut budget = 16 * CHUNK;
-        while let Some(count @ 1..) = Some(state.read(&self.flow.source)).filter(|_| budget > 0) {
+        while budget > 0
+            && let count @ 1.. = state.read(&self.flow.source)
+        {
             budget = budget.saturating_sub(count);
         }
         if on_new_line && !state.at_line_start {
@@ -83,7 +91,7 @@ impl Pump {
         }
         state.queue(bytes);
         if state.queued > start {
-            let _ = (&self.wake).write(&[0]);
+            (&self.wake).write(&[0]).or_log("wake a pump");
         }
         state.queued
     }
@@ -101,6 +109,26 @@ impl Pump {
         self.flow.state().writing_since.is_some_and(|since| since.elapsed() > Duration::from_millis(100))
     }
 
+    /// Whether nothing more can reach the destination, as when Ctrl-C has ended a `tee`.
+    pub fn is_dead_end(&self) -> bool {
+        let has_no_reader = |file: &File| {
+            poll(&mut [PollFd::new(file.as_fd(), PollFlags::empty())], PollTimeout::ZERO) == Ok(1)
+        };
+        self.flow.state().failure.is_some() || self.flow.destination.as_ref().is_some_and(has_no_reader)
+    }
+
+    /// The error that lost output which someone wanted. A reader that has gone wanted no more.
+    pub fn loss(&self) -> Option<Errno> {
+        // A file takes or refuses the rest at once, unlike a reader.
+        if self.flow.destination.as_ref().is_some_and(|it| it.metadata().is_ok_and(|it| it.is_file())) {
+            let mark = self.drain();
+            while !self.has_delivered(mark) {
+                thread::sleep(Duration::from_micros(100));
+            }
+        }
+        self.flow.state().failure.filter(|error| !matches!(error, Errno::EPIPE | Errno::ECONNRESET))
+    }
+
     pub fn has_seen_spill(&self) -> bool {
         self.flow.state().filter.has_spilled()
     }
@@ -116,7 +144,8 @@ impl Flow {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn run(&self, mut destination: Option<File>, woken: UnixStream) {
+    fn run(&self, woken: UnixStream) {
+        let mut destination = self.destination.as_ref();
         let mut woken = Some(woken);
         let mut bytes = Vec::new();
         loop {
@@ -130,7 +159,11 @@ impl Flow {
             drop(state);
             if has_read || !bytes.is_empty() {
                 // A reader that has gone costs only the output: Terraform must never get SIGPIPE.
-                destination = destination.filter(|file| deliver(file, &bytes).is_ok());
+                if let Some(Err(error)) = destination.map(|file| deliver(file, &bytes)) {
+                    tracing::debug!(%error, "discarding the output from here on");
+                    self.state().failure = Some(error);
+                    destination = None;
+                }
                 continue;
             }
             let watched = woken.as_ref().map(AsFd::as_fd).into_iter().chain(source.map(AsFd::as_fd));
@@ -138,7 +171,7 @@ impl Flow {
             if watched.is_empty() {
                 return;
             }
-            let _ = poll(&mut watched, PollTimeout::NONE);
+            poll(&mut watched, PollTimeout::NONE).or_log("wait for output");
             if watched[0].any() == Some(true) {
                 woken = woken.filter(|mut socket| socket.read(&mut [0; 64]).is_ok_and(|count| count > 0));
             }
@@ -182,12 +215,13 @@ impl Buffers {
 }
 
 /// `write_all`, also for a stream that someone has made non-blocking.
-fn deliver(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
+fn deliver(file: &File, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
-        match file.write(bytes) {
+        match nix::unistd::write(file, bytes) {
             Ok(count) => bytes = &bytes[count..],
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                let _ = poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            Err(Errno::EAGAIN | Errno::EINTR) => {
+                poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE)
+                    .or_log("wait for a reader");
             }
             Err(error) => return Err(error),
         }

@@ -1,19 +1,30 @@
-//! Tails the run's traces into the pipeline.
+//! Tails the run's traces into the live run, and keeps them from filling the disk.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Seek};
+use std::io::{self, ErrorKind, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::guard::Guard;
+use crate::failure::OrLog;
+use crate::masking;
+use crate::os::{disk, inherited};
 use crate::process::{Identity, TraceId};
 use crate::state::Origin;
-use crate::store::run_directory::{RunDirectory, TraceNote, read_json};
+use crate::store::given;
+use crate::store::room::Room;
+use crate::store::run_directory::{self, RunDirectory, TraceNote};
 use crate::store::size_cap::Cap;
 use crate::tf_log::copy::{Destinations, LogCopy};
+use crate::tf_log::crash_log::CrashLog;
 use crate::time::Moment;
 
-const KEPT_END: u64 = 200_000_000;
+/// With the start that is kept and the step in which the rest is freed, this makes 16 MiB.
+const KEPT_END: u64 = 10 << 20;
+/// File times are coarse, so a directory may change again without its time showing it.
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 
 struct TraceFile {
     id: Option<TraceId>,
@@ -22,19 +33,27 @@ struct TraceFile {
     file_id: (u64, u64),
     read_to: u64,
     cap: Cap,
-    /// The one process that writes it; none for the shared trace.
+    /// A process that lives as long as its Terraform; none for the shared trace.
     writer: Option<i32>,
     /// The user's log, and a handle that shares its place in the trace.
     copy: Option<(LogCopy, File)>,
+    /// The old Terraforms whose logs are added to it.
+    crash_logs: Vec<CrashLog>,
 }
 
 pub struct Traces {
     directory: RunDirectory,
-    tails: Vec<TraceFile>,
-    /// Every trace there has been, deleted or not.
-    paths: Vec<PathBuf>,
+    followed: Vec<TraceFile>,
+    /// The traces in the directory that have been found, whether or not they are still followed.
+    found: BTreeSet<PathBuf>,
+    /// The directory's modification time, and since when it has been that.
+    modified: (Option<SystemTime>, Moment),
+    /// Traces that were given up, but whose writers could not be shut out.
+    to_empty: Vec<File>,
+    /// The living Terraforms whose values have been learnt from their processes.
+    inspected: Vec<Identity>,
     /// Where the shimmed Terraforms worked.
-    pub directories: Vec<PathBuf>,
+    pub directories: BTreeSet<PathBuf>,
     user_logs: Destinations,
     already_copied: Vec<PathBuf>,
     keep_logs: bool,
@@ -43,93 +62,124 @@ pub struct Traces {
 
 impl Traces {
     pub fn new(directory: RunDirectory, user_logs: Destinations, keep_logs: bool) -> Self {
-        let buffer = vec![0; 128 << 10].into();
-        let (tails, paths, directories, already_copied) = <_>::default();
-        Self { directory, tails, paths, directories, user_logs, already_copied, keep_logs, buffer }
+        Self {
+            directory,
+            followed: Vec::new(),
+            found: BTreeSet::new(),
+            modified: (None, Moment::default()),
+            to_empty: Vec::new(),
+            inspected: Vec::new(),
+            directories: BTreeSet::new(),
+            user_logs,
+            already_copied: Vec::new(),
+            keep_logs,
+            buffer: vec![0; 128 << 10].into(),
+        }
     }
 
     /// Reads every trace to its present end, and tells whether any had grown.
     pub fn read(&mut self, guard: &mut Guard, now: Moment) -> bool {
-        let mut found = self.directory.traces().unwrap_or_default();
-        found.retain(|path| !self.paths.contains(path));
-        found.sort_by_key(|path| *path != self.directory.shared_trace());
-        for path in found {
-            self.paths.push(path.clone());
-            if let Err(error) = self.follow(path, guard) {
-                guard.lose(&format!("a trace cannot be read ({error})"));
-            }
+        self.follow_new(guard, now);
+        for file in &self.to_empty {
+            file.set_len(0).or_log("empty a trace");
         }
-        let mut has_grown = false;
-        let mut is_lost = self.tails.is_empty();
-        for tail in &mut self.tails {
-            let (links, end) = tail.file.metadata().map_or((0, 0), |file| (file.nlink(), file.len()));
-            is_lost |= links == 0 || end < tail.read_to;
-            while tail.read_to < end
-                && let Ok(count @ 1..) = tail.file.read_at(&mut self.buffer, tail.read_to)
-            {
-                tail.read_to += count as u64;
-                has_grown = true;
-                guard.with(|watch| {
-                    #[cfg(debug_assertions)]
-                    assert!(std::env::var_os("TFWATCH_TEST_PARSER_PANIC").is_none());
-                    tail.id.map(|id| watch.read_trace(id, &self.buffer[..count], now))
-                });
-            }
-            if !self.keep_logs {
-                let copied_to = tail.copy.as_mut().and_then(|(_, place)| place.stream_position().ok());
-                tail.cap.apply(&tail.file, tail.read_to.min(copied_to.unwrap_or(u64::MAX)));
-            }
-        }
-        if is_lost {
+        let Some(room) = self.followed.first().map(|trace| Room::beside(&trace.file)) else {
             guard.lose("its trace was deleted");
-            self.plug();
+            return false;
+        };
+        let mut has_grown = false;
+        for trace in &mut self.followed {
+            has_grown |= trace.read(&mut self.buffer, room, guard, now);
+        }
+        // Freeing what has been read may have made enough room.
+        if room == Room::None && Room::beside(&self.followed[0].file) == Room::None {
+            guard.lose("the disk that holds its trace is nearly full");
+            self.give_up();
         }
         has_grown
     }
 
-    fn follow(&mut self, path: PathBuf, guard: &mut Guard) -> io::Result<()> {
+    fn follow_new(&mut self, guard: &mut Guard, now: Moment) {
+        let modified = fs::metadata(&self.directory.0).and_then(|it| it.modified()).ok();
+        if modified != self.modified.0 {
+            self.modified = (modified, now);
+        } else if now.since(self.modified.1) > TIME_RESOLUTION {
+            return;
+        }
+        let mut new = self.directory.traces().unwrap_or_default();
+        new.retain(|path| self.found.insert(path.clone()));
+        new.sort_by_key(|path| *path != self.directory.shared_trace());
+        for path in new {
+            match self.follow(&path, guard) {
+                Ok(trace) => self.followed.push(trace),
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    tracing::debug!(?path, "a trace without a note is not followed");
+                }
+                Err(error) => guard.lose(&format!("a trace cannot be read ({error})")),
+            }
+        }
+    }
+
+    fn follow(&mut self, path: &Path, guard: &mut Guard) -> io::Result<TraceFile> {
         let note = if path == self.directory.shared_trace() {
+            // The command may be a Terraform, and end before its process has been looked at.
+            let words: Vec<_> = std::env::args_os().collect();
+            let argv: Vec<String> = words.iter().map(|word| word.to_string_lossy().into()).collect();
+            masking::learn(given::gather(&argv, [], &crate::identify::working_directory(&words)));
             TraceNote {
                 user_log: self.user_logs.at_launch(),
                 variables: crate::identify::invocation_variables(std::env::vars_os()),
                 ..TraceNote::default()
             }
         } else {
-            read_json(&path.with_extension("json"))?
+            masking::learn(given::take(path));
+            run_directory::read_note(path)?
         };
-        let mut file = File::options().read(true).write(true).open(&path)?;
-        if self.already_copied.contains(&path) {
+        let mut file = File::options().read(true).append(true).open(path)?;
+        if self.already_copied.iter().any(|copied| copied == path) {
             file.seek(io::SeekFrom::End(0))?;
         }
         let metadata = file.metadata()?;
-        // The pipeline reads with `read_at`, so the file's own offset is the copy's.
         let copy = match note.user_log.and_then(|log| Some((self.user_logs.open(&log)?, log))) {
             Some((destination, log)) => {
-                Some((LogCopy::start(file.try_clone()?, log, destination)?, file.try_clone()?))
+                let mut place = File::open(path)?;
+                place.seek(io::SeekFrom::Start(file.stream_position()?))?;
+                Some((LogCopy::start(place.try_clone()?, log, destination)?, place))
             }
             None => None,
         };
         self.directories.extend(note.directory.iter().map(PathBuf::from));
         let origin =
             Origin { directory: note.directory, unit: note.unit, argv: note.argv, variables: note.variables };
-        let id = guard.with(|watch| {
-            let local = watch.settings().for_terraform(origin.directory.as_deref(), origin.unit.as_deref());
-            let id = watch.add_trace(origin);
-            watch.use_settings(id, local.settings, local.notices);
+        let id = guard.with(|run| {
+            let local = run.settings().for_terraform(origin.directory.as_deref(), origin.unit.as_deref());
+            let id = run.add_trace(origin);
+            run.use_settings(id, local.settings, local.notices);
             id
         });
-        let file_id = (metadata.dev(), metadata.ino());
-        self.tails.push(TraceFile {
+        Ok(TraceFile {
             id,
-            path,
+            path: path.to_owned(),
             file,
-            file_id,
+            file_id: (metadata.dev(), metadata.ino()),
             read_to: 0,
-            cap: Cap::keeping(KEPT_END),
+            cap: Cap::keeping((!self.keep_logs).then_some(KEPT_END)),
             writer: note.pid,
             copy,
-        });
-        Ok(())
+            crash_logs: Vec::new(),
+        })
+    }
+
+    /// Frees all the disk that the traces take, and keeps their writers from taking more.
+    fn give_up(&mut self) {
+        for trace in self.followed.drain(..) {
+            tracing::debug!(path = ?trace.path, "giving up a trace, as its disk is nearly full");
+            trace.copy.iter().for_each(|(copy, _)| copy.abandon());
+            run_directory::remove_trace(&trace.path);
+            if disk::seal(&trace.file).or_log("seal a trace").is_none() {
+                self.to_empty.push(trace.file);
+            }
+        }
     }
 
     /// For a supervisor that takes over: the user's log already has what is in the traces now.
@@ -142,27 +192,53 @@ impl Traces {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = TraceId> {
-        self.tails.iter().filter_map(|tail| tail.id)
+        self.followed.iter().filter_map(|trace| trace.id)
     }
 
-    /// The trace that this process holds open.
-    pub fn held_by(&self, process: Identity) -> Option<TraceId> {
-        process
+    /// The trace that this Terraform writes.
+    pub fn held_by(&mut self, terraform: Identity) -> Option<TraceId> {
+        let opened = terraform
             .descriptors()
-            .find_map(|open| self.tails.iter().find(|tail| tail.file_id == open.file_id())?.id)
+            .find_map(|open| self.followed.iter().position(|trace| trace.file_id == open.file_id()));
+        let trace = opened.or_else(|| self.adopt_crash_log(terraform)).map(|index| &self.followed[index]);
+        // The shim has passed on the values of the others.
+        if trace.is_none_or(|trace| trace.writer.is_none()) && !self.inspected.contains(&terraform) {
+            self.inspected.push(terraform);
+            let directory = terraform.directory().unwrap_or_default();
+            masking::learn(given::gather(
+                &inherited::arguments(terraform),
+                terraform.variables(),
+                &directory,
+            ));
+        }
+        trace?.id
+    }
+
+    /// Returns the index of the trace that an old Terraform's log goes to.
+    fn adopt_crash_log(&mut self, terraform: Identity) -> Option<usize> {
+        let has_it = |trace: &TraceFile| trace.crash_logs.iter().any(|log| log.terraform == terraform);
+        self.followed.iter().position(has_it).or_else(|| {
+            let (log, path) = CrashLog::of(terraform)?;
+            let index = self.followed.iter().position(|trace| trace.path == path)?;
+            tracing::debug!(pid = terraform.pid, ?path, "following the crash log of an old Terraform");
+            self.followed[index].crash_logs.push(log);
+            Some(index)
+        })
     }
 
     /// Deletes the traces of Terraforms that have ended, so that a thousand units take no more disk
-    /// than those that run at once. `held` are the traces that some process has open.
+    /// or time than those that run at once. `held` are the traces that some process has open.
     pub fn retire(&mut self, held: &[TraceId]) {
-        self.tails.retain(|tail| {
-            let has_ended = tail.writer.is_some_and(|pid| Identity::of(pid).is_none())
-                && tail.id.is_some_and(|id| !held.contains(&id));
-            let is_read = || tail.file.metadata().is_ok_and(|file| file.len() == tail.read_to);
-            let is_done = has_ended && is_read() && tail.copy.as_ref().is_none_or(|(copy, _)| copy.finish());
+        self.inspected.retain(|terraform| terraform.is_alive());
+        self.followed.retain(|trace| {
+            let has_ended = trace.writer.is_some_and(|pid| Identity::of(pid).is_none())
+                && trace.id.is_none_or(|id| !held.contains(&id))
+                && trace.crash_logs.is_empty();
+            let is_read = || trace.file.metadata().is_ok_and(|file| file.len() == trace.read_to);
+            let is_done = has_ended && is_read() && trace.copy.as_ref().is_none_or(|(copy, _)| copy.finish());
             if is_done && !self.keep_logs {
-                // Emptied, not removed: a background child may still be told to write there.
-                let _ = (tail.file.set_len(0), fs::remove_file(tail.path.with_extension("json")));
+                run_directory::remove_trace(&trace.path);
+                self.found.remove(&trace.path);
             }
             !is_done
         });
@@ -170,11 +246,40 @@ impl Traces {
 
     /// Tells whether the user's logs are complete, now that the traces are.
     pub fn finish_copies(&self) -> bool {
-        self.tails.iter().filter_map(|tail| tail.copy.as_ref()).filter(|(copy, _)| !copy.finish()).count()
-            == 0
+        let copies = self.followed.iter().filter_map(|trace| trace.copy.as_ref());
+        // Every copy has to be told, also after one that is still at work.
+        copies.filter(|(copy, _)| !copy.finish()).count() == 0
     }
 
-    pub fn plug(&self) {
-        self.directory.plug(self.paths.iter().map(PathBuf::as_path).chain([&*self.directory.shared_trace()]));
+    /// Nothing is left to do for background children: a Terraform whose trace has gone writes none.
+    pub fn plug(&self) {}
+}
+
+impl TraceFile {
+    /// Reads to the present end, and tells whether it had grown.
+    fn read(&mut self, buffer: &mut [u8], room: Room, guard: &mut Guard, now: Moment) -> bool {
+        self.crash_logs.retain_mut(|log| log.append_to(&self.file));
+        let (links, end) = self.file.metadata().map_or((0, 0), |file| (file.nlink(), file.len()));
+        if links == 0 || end < self.read_to {
+            guard.lose("its trace was deleted");
+        }
+        let start = self.read_to;
+        loop {
+            let copied_to = self.copy.as_mut().and_then(|(_, place)| place.stream_position().ok());
+            self.cap.apply(&self.file, self.read_to.min(copied_to.unwrap_or(u64::MAX)), room);
+            if self.read_to >= end {
+                break;
+            }
+            let Some(count @ 1..) = self.file.read_at(buffer, self.read_to).or_log("read a trace") else {
+                break;
+            };
+            self.read_to += count as u64;
+            guard.with(|run| {
+                #[cfg(debug_assertions)]
+                assert!(std::env::var_os("TFWATCH_TEST_PARSER_PANIC").is_none(), "a test asked for a panic");
+                self.id.map(|id| run.read_trace(id, &buffer[..count], now))
+            });
+        }
+        self.read_to > start
     }
 }

@@ -1,8 +1,8 @@
-//! Gives the user the log that they asked for, by copying the records at their level out of the
+//! Gives the user the log that they asked for, by copying the entries at their level out of the
 //! trace. Each copy has its own thread and offset, so a slow reader holds up nothing else.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -49,36 +49,59 @@ fn open_log(log: &UserLog) -> Option<File> {
 }
 
 pub struct LogCopy {
-    trace_is_whole: Arc<AtomicBool>,
+    end: Arc<TraceEnd>,
     thread: JoinHandle<io::Result<()>>,
+}
+
+/// What a copy has been told of its trace.
+#[derive(Default)]
+struct TraceEnd {
+    is_whole: AtomicBool,
+    is_abandoned: AtomicBool,
+}
+
+/// A trace that ends at once when it is abandoned.
+struct UntilAbandoned<'a>(File, &'a TraceEnd);
+
+impl Read for UntilAbandoned<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        Ok(if self.1.is_abandoned.load(Ordering::Acquire) { 0 } else { count })
+    }
 }
 
 impl LogCopy {
     pub fn start(trace: File, log: UserLog, destination: File) -> io::Result<Self> {
-        let trace_is_whole = Arc::<AtomicBool>::default();
-        let whole = trace_is_whole.clone();
-        let thread = thread::Builder::new().spawn(move || copy(trace, &log, destination, &whole))?;
-        Ok(Self { trace_is_whole, thread })
+        let end = Arc::<TraceEnd>::default();
+        let told = end.clone();
+        let thread = thread::Builder::new().spawn(move || copy(trace, &log, destination, &told))?;
+        Ok(Self { end, thread })
     }
 
     /// Says that the trace will grow no more, and tells whether all of it has been copied.
     pub fn finish(&self) -> bool {
-        self.trace_is_whole.store(true, Ordering::Release);
+        self.end.is_whole.store(true, Ordering::Release);
         self.thread.thread().unpark();
         self.thread.is_finished()
     }
+
+    /// Ends the copy before its trace is emptied.
+    pub fn abandon(&self) {
+        self.end.is_abandoned.store(true, Ordering::Release);
+        self.finish();
+    }
 }
 
-fn copy(trace: File, log: &UserLog, mut destination: File, whole: &AtomicBool) -> io::Result<()> {
+fn copy(trace: File, log: &UserLog, mut destination: File, end: &TraceEnd) -> io::Result<()> {
     const BATCH: usize = 64 << 10;
-    let mut trace = BufReader::with_capacity(BATCH, trace);
+    let mut trace = BufReader::with_capacity(BATCH, UntilAbandoned(trace, end));
     let (mut line, mut batch, mut wanted) = (Vec::new(), Vec::new(), false);
     loop {
-        let is_last_look = whole.load(Ordering::Acquire);
+        let is_last_look = end.is_whole.load(Ordering::Acquire);
         trace.read_until(b'\n', &mut line)?;
         let at_end = !line.ends_with(b"\n");
         if !at_end || is_last_look {
-            // The further lines of a record follow its first.
+            // The further lines of an entry follow its first.
             wanted = level_and_source(&line).map_or(wanted, |(level, source)| level <= log.level_for(source));
             batch.extend_from_slice(if wanted { &line } else { &[] });
             line.clear();

@@ -10,6 +10,7 @@ use nix::unistd::{User, geteuid};
 
 use super::{Handover, unit_name};
 use crate::commands::run;
+use crate::failure::OrLog;
 use crate::launch::RunArgs;
 use crate::os::program;
 use crate::protocol;
@@ -31,7 +32,9 @@ pub fn start(args: &RunArgs) -> Result<u8> {
     }
     let run = Store::open().create_run()?;
     drop(run.live);
-    start_unit(&run.id, &run.directory).inspect_err(|_| drop(fs::remove_dir_all(&run.directory)))?;
+    start_unit(&run.id, &run.directory).inspect_err(|_| {
+        fs::remove_dir_all(&run.directory).or_log("delete a run's directory");
+    })?;
     println!("{}", run.id);
     let user = User::from_uid(geteuid()).ok().flatten();
     if let Some(user) = user.filter(|user| !Path::new("/var/lib/systemd/linger").join(&user.name).exists()) {
@@ -72,7 +75,7 @@ fn start_unit(id: &str, run_directory: &Path) -> Result<()> {
             "--description",
             &format!("tfwatch run {id}"),
         ])
-        .args(shared_settings().flat_map(|setting| ["--property", setting]))
+        .args(shared_settings(systemd_version()).flat_map(|setting| ["--property", setting]))
         .args(["--property", &format!("ExecStopPost=\"{quoted}\" service-stopped"), "--"])
         .args([tfwatch.as_os_str(), "take-handover".as_ref(), file.path().as_os_str()])
         .stdin(Stdio::null())
@@ -92,9 +95,18 @@ const WITHOUT_SYSTEMD: &str =
     "Without systemd, use `tfwatch -- COMMAND`: an apply outlives its terminal there too";
 
 /// The template's settings from `Type=` on, which make stopping a service safe.
-fn shared_settings() -> impl Iterator<Item = &'static str> {
+fn shared_settings(systemd: Option<u32>) -> impl Iterator<Item = &'static str> {
+    // An older systemd refuses the setting, and never stops a service for one process's lack of memory.
+    let knows_oom_policy = systemd.is_none_or(|version| version >= 243);
     TEMPLATE
         .lines()
         .skip_while(|line| !line.starts_with("Type="))
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .filter(move |line| knows_oom_policy || !line.starts_with("OOMPolicy="))
+}
+
+/// From a first line such as `systemd 239 (239-78.el8)`.
+fn systemd_version() -> Option<u32> {
+    let output = Command::new("systemd-run").arg("--version").output().or_log("ask for systemd's version")?;
+    String::from_utf8_lossy(&output.stdout).split_whitespace().nth(1)?.parse().ok()
 }

@@ -64,6 +64,15 @@ fn a_stored_format_1_record_opens_whole() {
 }
 
 #[test]
+fn a_record_whose_keys_were_sorted_is_listed() {
+    let sandbox = Sandbox::new();
+    let sorted = serde_json::to_string_pretty(&serde_json::from_str::<Value>(FORMAT_1).unwrap()).unwrap();
+    assert!(sorted.find("\"timeline\"") < sorted.find("\"unconfirmed\""));
+    sandbox.write(&format!("{STATE}/57g2kq4d.json"), &sorted);
+    assert_eq!(status(&sandbox, "")[0]["id"], "57g2kq4d");
+}
+
+#[test]
 fn a_damaged_or_newer_record_hides_no_other() {
     let sandbox = Sandbox::new();
     let id = end(begin(&sandbox, Outcome::Failed));
@@ -203,4 +212,22 @@ fn a_report_file_replaces_neither_a_link_nor_an_open_log() {
     sandbox.write("job.log", "earlier\n");
     sandbox.stdout("tfwatch --report /dev/stdout -- echo output >>../job.log");
     assert!(read("job.log").starts_with("earlier\noutput\n{"));
+}
+
+#[test]
+fn what_is_no_file_among_the_records_holds_nothing_up() {
+    let sandbox = Sandbox::new();
+    let id = end(begin(&sandbox, Outcome::Running));
+    let state = sandbox.path(STATE).display().to_string();
+    sandbox.stdout(&format!(
+        "cd {state} && rm {id}/live && mkfifo zpipe.json {id}/live && touch -d 2001-01-01 zpipe.json && mkdir zfolder.json && ln -s /dev/zero zzero.json"
+    ));
+    let listed = sandbox.run("tfwatch status");
+    assert_holds(&listed.stdout, &[&id, "lost"]);
+    assert_holds(
+        &listed.stderr,
+        &["zpipe.json is no file", "zfolder.json is no file", "zzero.json is no file"],
+    );
+    assert_holds(&sandbox.refusal("tfwatch report zpipe"), &["is no file"]);
+    Store::at(sandbox.path(STATE)).prune();
 }

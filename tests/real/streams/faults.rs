@@ -2,6 +2,7 @@
 
 use nix::sys::signal::{Signal, kill};
 
+use super::disk::on_small_disk;
 use crate::support::apply::{APPLY, HELD, HeldApply, blockers};
 use crate::support::{Finished, Running, Tool, sleep};
 
@@ -24,26 +25,19 @@ fn assert_blind_and_harmless(apply: &HeldApply, run: Running) -> Finished {
     run
 }
 
-/// A line that runs `command` with the state directory on a disk of two megabytes.
-fn on_small_disk(command: &str) -> String {
-    format!(
-        "mkdir disk; unshare --map-root-user --mount sh -c 'mount -t tmpfs -o size=2m none disk && export XDG_STATE_HOME=$PWD/disk TMPDIR=$PWD/disk && {command}'"
-    )
-}
-
 #[test]
 fn a_disk_that_fills_up() {
     let apply = HeldApply::new();
-    let run = apply.start(&on_small_disk(&format!("{WATCHED} {APPLY}")));
-    let disk = format!("/proc/{}/cwd/disk", apply.pid_of("terraform"));
-    apply.run(&format!("cat /dev/zero > {disk}/filler")).assert_code(1);
+    let run = apply.start(&on_small_disk(&apply, "size=40m", false, &format!("{WATCHED} {APPLY}")));
+    apply.run(&format!("cat /dev/zero > /proc/{}/cwd/filler", apply.pid_of("terraform"))).assert_code(1);
     assert_blind_and_harmless(&apply, run);
 }
 
 #[test]
 fn a_disk_that_is_full_from_the_start() {
     let apply = HeldApply::new();
-    let run = apply.start(&on_small_disk(&format!("cat /dev/zero > disk/filler; {WATCHED} {APPLY}")));
+    let script = format!("cat /dev/zero > filler; {WATCHED} {APPLY}");
+    let run = apply.start(&on_small_disk(&apply, "size=2m", false, &script));
     assert_blind_and_harmless(&apply, run);
 }
 
@@ -58,20 +52,25 @@ fn a_deleted_run_directory() {
 
 #[test]
 fn a_trace_that_terraform_cannot_open() {
-    let apply = HeldApply::new();
-    let terraform = Tool::TERRAFORM.path().display().to_string();
-    let hidden = format!(
-        "unshare --map-root-user --mount sh -c 'mount -t tmpfs none ~/.local && exec {terraform} apply -auto-approve'"
-    );
-    let run = apply.start(&format!("{WATCHED} {hidden}"));
-    assert_blind_and_harmless(&apply, run);
+    // With a log in JSON below DEBUG, the trace is Terraform's ordinary log, and goes to stderr.
+    for log in ["", "TF_LOG_CORE=JSON TF_LOG_PATH=own.log"] {
+        let apply = HeldApply::new();
+        let terraform = Tool::TERRAFORM.path().display().to_string();
+        let hidden = format!(
+            "unshare --map-root-user --mount sh -c 'mount -t tmpfs none ~/.local && exec {terraform} apply -auto-approve'"
+        );
+        let run = apply.start(&format!("{log} {WATCHED} {hidden}"));
+        assert!(!assert_blind_and_harmless(&apply, run).stderr.contains("@level"));
+    }
 }
 
 #[test]
 fn a_wrapper_that_turns_the_trace_off() {
     let apply = HeldApply::new();
-    let run = apply
-        .start(&format!("{WATCHED} env -u TF_LOG {} apply -auto-approve", Tool::TERRAFORM.path().display()));
+    let run = apply.start(&format!(
+        "{WATCHED} env -u TF_TEMP_LOG_PATH {} apply -auto-approve",
+        Tool::TERRAFORM.path().display()
+    ));
     assert_blind_and_harmless(&apply, run);
 }
 

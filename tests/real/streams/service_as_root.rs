@@ -1,6 +1,7 @@
 //! Runs as services of a real `systemd --user`.
 
 use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
 
 use crate::support::apply::{APPLY, HELD, HeldApply, blockers};
 use crate::support::systemd::UserManager;
@@ -134,12 +135,42 @@ fn the_template_verifies_and_runs_a_drift_check() {
     let environment: String =
         service.apply.env.iter().map(|(name, value)| format!("Environment={name}={value}\n")).collect();
     service.manager.install_unit("tfwatch@.service.d/test.conf", &format!("[Service]\n{environment}"));
-    service.unit =
-        service.run("systemd-escape --template=tfwatch@.service --path $PWD").stdout.trim().to_owned();
+    // A hyphen and a space are escaped in the instance's name.
+    let config = "variable \"word\" {}\noutput \"word\" { value = var.word }";
+    service.apply.write("my-infra 2/main.tf", config);
+    let instance = service.run("systemd-escape --path \"$PWD/my-infra 2\"").stdout.trim().to_owned();
+    service.manager.write_config(&format!("tfwatch/{instance}.env"), "TF_VAR_word=given\n");
+    service.unit = format!("tfwatch@{instance}.service");
     service.systemctl("start");
     service.wait_until_ended();
     assert!(service.systemctl("show").contains("ExecMainStatus=2"));
-    assert_eq!(service.apply.record()["service"], service.unit);
+    let record = service.apply.run("cd my-infra* && tfwatch report --format json").assert_code(0).stdout;
+    assert_eq!(serde_json::from_str::<Value>(&record).unwrap()["service"], service.unit);
+}
+
+#[test]
+fn a_systemd_before_243_is_given_no_oom_policy() {
+    let service = Service { apply: HeldApply::new(), manager: UserManager::start(), unit: String::new() };
+    let old = "#!/bin/sh\ncase $* in\n--version) echo 'systemd 239 (239-78.el8)' ;;\n\
+        *OOMPolicy*) echo 'Unknown assignment: OOMPolicy=continue' >&2; exit 1 ;;\n*) exec /usr/bin/systemd-run \"$@\" ;;\nesac\n";
+    service.apply.write("../bin/systemd-run", old);
+    service.run("tfwatch start -- touch ran").assert_code(0);
+    service.apply.wait_for_file("ran");
+}
+
+#[test]
+fn an_apply_holds_off_a_shutdown_until_it_has_ended() {
+    let service = Service::start("-- sh -c 'read line < gate; terraform apply -auto-approve'");
+    service.manager.start_logind();
+    let inhibitors = || service.run("systemd-inhibit --list").assert_code(0).stdout;
+    assert!(!inhibitors().contains("tfwatch"));
+    service.apply.release("");
+    service.apply.wait_for_file("started");
+    wait_until("it holds an inhibitor", || inhibitors().contains("tfwatch"));
+    assert!(inhibitors().contains("shutdown") && inhibitors().contains("block"));
+    service.apply.release("");
+    service.apply.assert_finished("succeeded");
+    wait_until("it has let go", || !inhibitors().contains("tfwatch"));
 }
 
 #[test]

@@ -281,3 +281,39 @@ fn ctrl_backslash_goes_one_step_at_a_time_and_says_what_each_loses() {
     terminal.expect_exit(130);
     assert_eq!(apply.record()["interrupts"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn the_summary_reaches_the_terminal_when_ctrl_c_has_ended_tee() {
+    let apply = HeldApply::new();
+    let terminal = Terminal::open(&apply);
+    terminal.enter(&format!("tfwatch -- {APPLY} 2>&1 | tee log"));
+    apply.wait_for_file("started");
+    terminal.expect("Executing:");
+    terminal.send("\x03");
+    let shown = terminal.expect(">$ ");
+    assert!(shown.contains("terraform_data.held") && shown.contains("tfwatch report"), "{shown}");
+    apply.assert_stopped_cleanly("stopped", 130, "sigint");
+}
+
+#[test]
+fn gpg_gets_its_passphrase_on_the_terminal_that_gpg_tty_names() {
+    let project = Project::new(Tool::TERRAFORM, "");
+    let encrypt = "gpg --batch --pinentry-mode loopback --passphrase 'correct horse' --s2k-count 65536 -c -o secret.gpg";
+    project.run(&format!("echo decrypted text | {encrypt}")).assert_code(0);
+    // The second tells the agent of the real terminal, as a setting in a file does.
+    for options in ["", "--ttyname $(tty)"] {
+        compare(&project, |terminal| {
+            terminal.enter(&format!(
+                "export GPG_TTY=$(tty); ${{P/2s/1m}} gpg {options} -q --no-symkey-cache -d secret.gpg"
+            ));
+            terminal.expect("Passphrase:");
+            for key in "correct horse\r".chars() {
+                sleep(0.05);
+                terminal.send(&key.to_string());
+            }
+            let shown = terminal.expect_exit(0);
+            assert!(shown.contains("decrypted text") && !shown.contains("horse"), "{shown}");
+            String::new()
+        });
+    }
+}

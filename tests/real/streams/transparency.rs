@@ -49,7 +49,7 @@ fn any_command_sees_the_world_it_would_see_alone() {
         ("$P sh -c 'echo out; echo err >&2; exit 3'", 3),
         ("$P sh -c 'for i in 1 2 3 4 5; do echo $i; echo e$i >&2; done' 2>&1", 0),
         ("$P sh -c 'echo > /dev/tty' 2>&1", 2),
-        ("$P env | grep -v -E '^(PATH|_|TF_LOG[A-Z_]*)=' | sort", 0),
+        ("$P env | grep -v -E '^(PATH|_|TF_LOG[A-Z_]*|TF_TEMP_LOG_PATH)=' | sort", 0),
         ("$P ls /proc/self/fd 7</dev/null", 0),
         ("umask 027; $P sh -c 'umask; pwd; grep SigBlk /proc/self/status'", 0),
         ("$P head -c 30000000 /dev/zero | cksum", 0),
@@ -119,6 +119,7 @@ fn users_get_the_log_that_they_asked_for() {
         ("TF_LOG_CORE=DEBUG $P terraform plan 2>&1", "[DEBUG]", "provider"),
         ("TF_LOG_PROVIDER=TRACE $P terraform plan 2>&1", "[TRACE] provider.", "[TRACE] \n"),
         ("TF_LOG=JSON $P terraform plan 2>&1", "\"@level\":\"trace\"", "[TRACE]"),
+        ("$P sh -c 'TF_LOG=DEBUG terraform plan 2>in.log'; cat in.log", "[DEBUG]", "[TRACE]"),
         ("TF_LOG=INFO TF_LOG_PATH=../work/my.log $P sh -c 'terraform plan'; cat my.log", "[INFO]", "[DEBUG]"),
         ("$P sh -c 'TF_LOG=DEBUG TF_LOG_PATH=in.log terraform plan'; cat in.log", "[DEBUG]", "[TRACE]"),
     ] {

@@ -32,6 +32,20 @@ impl UserManager {
     pub fn install_unit(&self, name: &str, text: &str) {
         self.host.write(&format!("units/{name}"), text);
     }
+
+    /// Writes a file below the manager's `~/.config`.
+    pub fn write_config(&self, name: &str, text: &str) {
+        self.host.write(&format!("units/../.config/{name}"), text);
+    }
+
+    /// Starts a real logind, on a system bus of its own in the manager's private `/run`.
+    pub fn start_logind(&self) {
+        let start = "mkdir -p /run/dbus && dbus-daemon --system --fork --nopidfile && { /lib/systemd/systemd-logind & }";
+        self.host.run(&format!("{} sh -c '{start}'", self.enter)).assert_code(0);
+        wait_until("logind answers", || {
+            self.host.run(&format!("{} systemd-inhibit --list", self.enter)).code == 0
+        });
+    }
 }
 
 impl Drop for UserManager {
