@@ -47,13 +47,13 @@ impl Vertex {
         self.leaves + self.parents > 0
     }
 
-    /// Names are made valid when they are first seen.
+    /// [`Graph::intern`] has made the name valid UTF-8.
     pub fn name(&self) -> &str {
         self.name.to_str().unwrap_or_default()
     }
 }
 
-/// A visit that has not shown that it runs.
+/// A vertex that has started, and may still be waiting for a `-parallelism` slot.
 #[derive(Clone, Copy, Debug)]
 struct Queued {
     at: Moment,
@@ -69,8 +69,8 @@ pub struct Graph {
     /// The open vertices named like `X (destroy)`, under X.
     variants: FxHashMap<VertexId, Vec<VertexId>>,
     queued: FxHashMap<VertexId, Queued>,
-    /// The two vertices of each heartbeat, under the hash of its text.
-    heard: FxHashMap<u64, (VertexId, VertexId)>,
+    /// A cache of the two vertices that each heartbeat names, by the hash of its text.
+    heartbeat_cache: FxHashMap<u64, (VertexId, VertexId)>,
     pub running: BTreeMap<VertexId, RunningVertex>,
     pub timeline: Timeline,
     /// Absent in a log that starts in the middle of a walk.
@@ -135,8 +135,11 @@ impl Graph {
         (vertex.waits_for, vertex.finished) = (None, true);
         if vertex.leaves == 0 {
             vertex.parents = vertex.parents.saturating_sub(1);
-            // Work met in the middle of a walk is known only by its address.
-            id = *self.ids.get(variant_base(name).filter(|_| self.phase.is_none())?)?;
+            // In a log that starts mid-walk, `X (destroy)` was first seen in a line that says only `X`.
+            if self.phase.is_some() {
+                return None;
+            }
+            id = *self.ids.get(variant_base(name)?)?;
         }
         self.close(id, calls, now)
     }
@@ -186,8 +189,8 @@ impl Graph {
         self.running.get_mut(&id)
     }
 
-    /// Some vertices log nothing once they run. If all that are open fit the semaphore, all run; if
-    /// none is known to, the oldest do.
+    /// Marks as running the vertices that log nothing once they run. If `-parallelism` has a slot for
+    /// every open vertex, all are running. Otherwise, if none is known to run, the oldest must be.
     pub fn settle(&mut self, parallelism: Option<usize>, calls: &mut Calls, now: Moment) {
         let all_fit = self.running.len() + self.queued.len() <= parallelism.unwrap_or(1);
         if self.queued.is_empty() || !(all_fit || self.running.is_empty()) {
@@ -224,7 +227,7 @@ impl Graph {
         let name = self.vertices[id.0 as usize].name.clone();
         let mut running = RunningVertex::new(WorkId(queued.order), name, phase, now);
         if phase != Phase::Validate && running.is_timed() {
-            // One that had to queue was let in by whatever ended last.
+            // A vertex that had to queue got the slot of the one that ended last.
             let had_to_queue = now.since(queued.at) > Duration::from_millis(50);
             let after = if had_to_queue { self.timeline.last_ended() } else { queued.after };
             running.span = self.timeline.open(id, phase, after, now);
@@ -266,15 +269,15 @@ impl Graph {
 
     fn named_in(&mut self, heartbeat: &Heartbeat<'_>) -> Option<(VertexId, VertexId)> {
         let hash = FxBuildHasher.hash_one(heartbeat.0);
-        if let Some(&pair) = self.heard.get(&hash) {
+        if let Some(&pair) = self.heartbeat_cache.get(&hash) {
             return Some(pair);
         }
         let (name, on) = heartbeat.vertices()?;
         let pair = (self.intern(&name)?, self.intern(&on)?);
-        if self.heard.len() > MAX_VERTICES {
-            self.heard.clear();
+        if self.heartbeat_cache.len() > MAX_VERTICES {
+            self.heartbeat_cache.clear();
         }
-        self.heard.insert(hash, pair);
+        self.heartbeat_cache.insert(hash, pair);
         Some(pair)
     }
 

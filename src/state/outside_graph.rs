@@ -153,7 +153,7 @@ impl OutsideGraph {
             {
                 Stage::Core
             }
-            // A write reads first.
+            // Terraform reads the state again before its first write.
             OutsideEvent::Backend | OutsideEvent::Workspace(_) | OutsideEvent::Read
                 if self.stage == Stage::Write =>
             {

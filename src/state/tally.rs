@@ -79,7 +79,10 @@ impl Tally {
 
     /// One of the change's vertices has ended.
     pub fn end(&mut self, address: &str, failed: bool) {
-        let Some(change) = self.changes.get_mut(address).filter(|_| !self.is_interrupted) else { return };
+        if self.is_interrupted {
+            return;
+        }
+        let Some(change) = self.changes.get_mut(address) else { return };
         change.vertices_left = change.vertices_left.saturating_sub(1);
         if failed {
             change.progress = Progress::Failed;

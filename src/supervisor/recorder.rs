@@ -42,7 +42,7 @@ pub struct Recorder {
     hooks: Vec<JoinHandle<Result<(), String>>>,
 }
 
-/// What follows the run for this record.
+/// Sets up what will follow the run, with what it needs from the environment.
 pub fn live_run(launch: &Launch, words: &[String]) -> LiveRun {
     let is_in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false");
     LiveRun::new(launch.settings.clone(), words, &launch.run.id)

@@ -1,15 +1,28 @@
 //! What a line of Terraform's core means. All knowledge of its wording, from 0.12 on, is here.
 
+/// The rest of `text` after the first of these prefixes that it has.
+macro_rules! after {
+    ($text:expr, $($prefix:literal),+) => {
+        None$(.or_else(|| $text.strip_prefix($prefix.as_bytes())))+
+    };
+}
+
+// After the macro, which it uses.
+mod outside;
+
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
 
-use super::go_string;
-use super::log_line::LogLine;
 use crate::address;
+use crate::parse::go_string;
+use crate::parse::log_line::LogLine;
 use crate::process::is_provisioner;
 use crate::record::{Action, Phase};
 
+pub use outside::OutsideEvent;
+
+/// A vertex's name, with Go's quoting undone.
 pub type Name<'a> = Cow<'a, [u8]>;
 
 #[derive(Debug, PartialEq)]
@@ -34,7 +47,7 @@ pub enum CoreEvent<'a> {
     Waiting(Heartbeat<'a>),
     /// It will not run, since something that it waited for has failed.
     Skipped(Name<'a>),
-    /// Real work on an address.
+    /// A step of work on this address, which shows that its vertex really runs.
     Stepped(Name<'a>, Step),
     /// The list of planned changes follows.
     PlanListed,
@@ -52,7 +65,7 @@ pub enum CoreEvent<'a> {
     RemovedFromState(&'a [u8]),
     Interrupted,
     Outside(OutsideEvent<'a>),
-    /// Talk about the graph that tells nothing more.
+    /// An entry of Terraform's core that says nothing which tfwatch needs.
     Chatter,
     /// Anything else, which may be a backend's or a provisioner's.
     Other,
@@ -93,58 +106,6 @@ impl Step {
     }
 }
 
-/// What Terraform turns to outside the graph.
-#[derive(Clone, Debug, PartialEq)]
-pub enum OutsideEvent<'a> {
-    Backend,
-    /// It turns to the backend for the state of this workspace.
-    Workspace(Name<'a>),
-    /// It is reading state from its backend.
-    Read,
-    /// State is in a local file.
-    LocalState,
-    Lock,
-    /// The backend's own word that it asks for the lock.
-    LockRequested,
-    LocalLock,
-    Unlock,
-    Unlocked,
-    Write,
-    /// It is writing a local file. That is never slow enough to be a stage.
-    LocalWrite,
-    /// The backend refused the state, which goes to `errored.tfstate`.
-    WriteFailed,
-    /// The save with which Terraform answers an interrupt has ended.
-    Stopping,
-    Migrate,
-    /// Core has moved on from a backend or a download.
-    Done,
-    /// OpenTofu brackets each request of its `http` backend with these two.
-    Asked,
-    Answered {
-        to_write: bool,
-    },
-    Request {
-        method: &'a [u8],
-        url: &'a [u8],
-    },
-    Prompt(Name<'a>),
-    /// Of this module or provider, if it is named.
-    Download(Option<(&'static str, &'a [u8])>),
-    /// The path of a provider's program.
-    Plugin(&'a [u8]),
-    PluginExited,
-    Remote,
-    PlanCompleted,
-}
-
-/// The rest of `text` after the first of these prefixes that it has.
-macro_rules! after {
-    ($text:expr, $($prefix:literal),+) => {
-        None$(.or_else(|| $text.strip_prefix($prefix.as_bytes())))+
-    };
-}
-
 impl<'a> CoreEvent<'a> {
     #[inline]
     pub fn of(entry: &LogLine<'a>) -> Self {
@@ -152,11 +113,11 @@ impl<'a> CoreEvent<'a> {
         let event = match entry.source {
             b"" if entry.is_trace_level() => graph(text)
                 .or_else(|| step(text))
-                .or_else(|| outside_at_trace(text).map(Self::Outside))
+                .or_else(|| outside::at_trace(text).map(Self::Outside))
                 .or(Some(Self::Chatter)),
             b"" => above_trace(text),
-            b"provider" | b"plugin" => plugin(text).map(Self::Outside),
-            source if source.starts_with(b"backend-") => backend(text).map(Self::Outside),
+            b"provider" | b"plugin" => outside::plugin(text).map(Self::Outside),
+            source if source.starts_with(b"backend-") => outside::backend(text).map(Self::Outside),
             _ => None,
         };
         event.unwrap_or(Self::Other)
@@ -237,6 +198,7 @@ fn planned(text: &[u8]) -> Option<CoreEvent<'_>> {
     Some(CoreEvent::Planned { address: address.as_bytes(), action: action(name)?, is_replacement })
 }
 
+/// The address before `mark`. One that ends in a quoted key is whole, even if the key holds the mark.
 fn before<'a>(text: &'a [u8], mark: &str) -> &'a [u8] {
     if text.ends_with(b"\"]") { text } else { text.rsplit_once_str(mark).map_or(text, |(start, _)| start) }
 }
@@ -255,55 +217,6 @@ fn action(name: &[u8]) -> Option<Action> {
 
 fn first_word(text: &[u8]) -> &[u8] {
     text.split_str(" ").next().unwrap_or(text)
-}
-
-/// The event of the first prefix that `text` has.
-fn by_prefix<'a>(text: &[u8], table: &[(&str, OutsideEvent<'a>)]) -> Option<OutsideEvent<'a>> {
-    table.iter().find(|(prefix, _)| text.starts_with_str(prefix)).map(|(_, event)| event.clone())
-}
-
-fn outside_at_trace(text: &[u8]) -> Option<OutsideEvent<'_>> {
-    use OutsideEvent::{Done, LocalLock, LocalWrite, Lock, Read, Stopping, Unlock, WriteFailed};
-    if let Some(name) = text.strip_prefix(b"backend/local: requesting state manager for workspace ") {
-        Some(OutsideEvent::Workspace(go_string::split(name)?.0))
-    } else if let Some(rest) = text.strip_prefix(b"backend/local: ") {
-        by_prefix(
-            rest,
-            &[
-                ("requesting state lock", Lock),
-                ("reading remote state", Read),
-                ("populating ", Done),
-                ("building context", Done),
-                ("waiting for the running", Stopping),
-            ],
-        )
-    } else if let Some(rest) = text.strip_prefix(b"statemgr.Filesystem: ") {
-        by_prefix(
-            rest,
-            &[
-                ("locking ", LocalLock),
-                ("unlocking ", Unlock),
-                ("writing lock metadata", Done),
-                ("writing snapshot at errored.tfstate", WriteFailed),
-                ("writing snapshot at ", LocalWrite),
-            ],
-        )
-    } else if let Some(rest) = text.strip_prefix(b"Meta.Backend: ") {
-        Some(if rest.starts_with(b"using default local") {
-            OutsideEvent::LocalState
-        } else {
-            OutsideEvent::Backend
-        })
-    } else if let Some(rest) = text.strip_prefix(b"providercache.Dir.InstallPackage: installing ") {
-        Some(OutsideEvent::Download(Some(("provider", first_word(rest)))))
-    } else if let Some(url) = after!(text, "HTTP client GET request to ", "HTTP client HEAD request to ") {
-        Some(OutsideEvent::Request { method: b"GET", url })
-    } else if text.starts_with(b"backendMigrateState") {
-        Some(OutsideEvent::Migrate)
-    } else {
-        after!(text, "providercache.fillMetaCache", "modsdir: writing", "Releasing global provider lock")
-            .map(|_| OutsideEvent::Done)
-    }
 }
 
 fn above_trace(text: &[u8]) -> Option<CoreEvent<'_>> {
@@ -353,63 +266,6 @@ fn above_trace(text: &[u8]) -> Option<CoreEvent<'_>> {
             None => CoreEvent::Chatter,
         })
     } else {
-        outside(text).map(CoreEvent::Outside)
-    }
-}
-
-fn outside(text: &[u8]) -> Option<OutsideEvent<'_>> {
-    let method = first_word(text);
-    if let Some(url) = text.get(method.len() + 1..).filter(|url| url.starts_with(b"http"))
-        && method.iter().all(u8::is_ascii_uppercase)
-    {
-        // A retry is logged in the same form, with more after the URL.
-        (!url.contains(&b' ')).then_some(OutsideEvent::Request { method, url })
-    } else if let Some(question) = text.strip_prefix(b"command: asking for input: ") {
-        Some(OutsideEvent::Prompt(go_string::split(question)?.0))
-    } else if let Some(module) = text.strip_prefix(b"Module installer: begin ") {
-        Some(OutsideEvent::Download(Some(("module", module))))
-    } else if after!(text, "Service discovery for ", "Querying available versions").is_some() {
-        Some(OutsideEvent::Download(None))
-    } else if after!(text, "states/remote: state read serial", "cloud/state: state read serial").is_some() {
-        Some(OutsideEvent::Write)
-    } else if text.starts_with(b"backendMigrate") {
-        Some(OutsideEvent::Migrate)
-    } else if after!(text, "backend/remote: starting ", "cloud: starting ").is_some() {
-        Some(OutsideEvent::Remote)
-    } else if text.starts_with(b"backend/local: plan operation completed") {
-        Some(OutsideEvent::PlanCompleted)
-    } else if text.starts_with(b"HTTP remote state request for \"unlock\" returned status code: 200") {
-        Some(OutsideEvent::Unlocked)
-    } else if let Some(rest) = text.strip_prefix(b"HTTP remote state request for ") {
-        Some(OutsideEvent::Answered { to_write: rest.starts_with(b"\"upload state\"") })
-    } else if text.starts_with(b"Executing HTTP remote state request") {
-        Some(OutsideEvent::Asked)
-    } else {
-        backend(text)
-    }
-}
-
-fn backend(text: &[u8]) -> Option<OutsideEvent<'_>> {
-    use OutsideEvent::{LockRequested, Read, Unlock, Unlocked, Write};
-    by_prefix(
-        text,
-        &[
-            ("Uploading remote state", Write),
-            ("put remote state file", Write),
-            ("Downloading remote state", Read),
-            ("get remote state file", Read),
-            ("Attempting to lock", LockRequested),
-            ("Uploading s3 locking", LockRequested),
-            ("Attempting to unlock", Unlock),
-            ("Deleting s3 locking", Unlock),
-            ("Unlocked remote state", Unlocked),
-        ],
-    )
-}
-
-fn plugin(text: &[u8]) -> Option<OutsideEvent<'_>> {
-    match text.strip_prefix(b"starting plugin: path=") {
-        Some(rest) => Some(OutsideEvent::Plugin(rest.split_str(" args=").next()?)),
-        None => text.starts_with(b"plugin exited").then_some(OutsideEvent::PluginExited),
+        outside::above_trace(text).map(CoreEvent::Outside)
     }
 }
