@@ -223,6 +223,8 @@ impl<'a> Witness<'a> {
             || !printed.ended.is_empty()
             || !printed.unended.is_empty()
             || printed.lock_not_acquired()
+            || printed.lock_not_released()
+            || printed.state_not_saved()
     }
 
     /// Terraform prints its result only after it has written state and unlocked, or failed to.

@@ -116,6 +116,8 @@ pub fn above_trace(text: &[u8]) -> Option<OutsideEvent<'_>> {
         Some(OutsideEvent::Download(None))
     } else if after!(text, "states/remote: state read serial", "cloud/state: state read serial").is_some() {
         Some(OutsideEvent::Write)
+    } else if text.starts_with(b"Provider signed by ") {
+        Some(OutsideEvent::Done)
     } else if text.starts_with(b"backendMigrate") {
         Some(OutsideEvent::Migrate)
     } else if after!(text, "backend/remote: starting ", "cloud: starting ").is_some() {

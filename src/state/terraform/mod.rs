@@ -6,8 +6,6 @@ mod output;
 
 use std::collections::BTreeMap;
 
-use bstr::ByteSlice;
-
 use crate::address::{Kind, provider_type};
 use crate::calls::{Calls, Owner, Task};
 use crate::parse::core_event::Step;
@@ -170,6 +168,9 @@ impl Terraform {
         outside.order = self.graph.next_work().0;
         outside.began = now;
         outside.alive_at = None;
+        if matches!(outside.stage, Stage::Download(_)) && !matches!(stage, Stage::Download(_)) {
+            outside.url = None;
+        }
         if stage.uses_backend() {
             self.calls.begin(outside.id(), Owner { vertex: "", task: Task::Backend }, now);
         }

@@ -1,7 +1,5 @@
 //! What a Terraform's output adds to its trace: a slow lock, an object's id, a provisioner's text.
 
-use bstr::ByteSlice;
-
 use super::Terraform;
 use crate::parse::core_event::{OutsideEvent, Step};
 use crate::parse::output_event::{OutputEvent, WorkEvent};
