@@ -149,6 +149,11 @@ impl Arguments {
         })
     }
 
+    /// How often `-auto-approve` is given.
+    pub fn approvals(&self) -> usize {
+        self.flags.iter().filter(|flag| flag.name == "auto-approve").count()
+    }
+
     pub fn destroys(&self) -> bool {
         self.verb() == "destroy" || self.is_on("destroy")
     }

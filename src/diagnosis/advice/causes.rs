@@ -214,6 +214,9 @@ impl Case<'_> {
         let call = api.operation.as_deref().unwrap_or("a call");
         let mut steps = Vec::new();
         match (blocker.cause, &api.code) {
+            (Cause::ApiThrottled, _) if self.work.is_expected => {
+                steps.push(say("The provider is sleeping until the rate limit allows more calls, and will then go on by itself."));
+            }
             (Cause::ApiThrottled, _) if self.is_provider() => {}
             (Cause::ApiThrottled, _) => steps.extend(self.one_at_a_time("To make fewer calls at once")),
             (Cause::ApiFailing, Some(code)) => {

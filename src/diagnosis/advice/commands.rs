@@ -7,6 +7,7 @@ use std::path::Path;
 use super::arguments::{Arguments, Effect, Flag};
 use super::shell::ShellCommand;
 use super::terragrunt::{Syntax, TerragruntLine};
+use super::variables::RunVariables;
 use crate::record::Phase;
 use crate::state::invocation::Invocation;
 use crate::state::terraform::Terraform;
@@ -44,8 +45,11 @@ pub struct Commands {
     program: Vec<String>,
     /// Where Terraform ran, if not where the user is.
     directory: Option<String>,
+    knows_directory: bool,
     terragrunt: Option<TerragruntLine>,
-    variables: BTreeMap<String, String>,
+    /// Its configuration adds `-auto-approve`, which no printed command can take away.
+    is_approved_by_terragrunt: bool,
+    variables: RunVariables,
     /// What the user asked Terraform for, if that is known.
     pub(super) asked: Option<Arguments>,
     /// The apply has begun, so its saved plan cannot be used again.
@@ -76,28 +80,12 @@ impl TypedCommand {
         };
         let (program, arguments) = self.command.split_at(at + 1);
         match tool_named(&self.command[at]) {
-            Some("terragrunt") => (Typed::Terragrunt(TerragruntLine::parse(arguments)), program, arguments),
+            Some("terragrunt") => {
+                (Typed::Terragrunt(TerragruntLine::parse(arguments, &self.variables)), program, arguments)
+            }
             _ => (Typed::Terraform, program, arguments),
         }
     }
-
-    /// Adds the flags that Terraform will take from `TF_CLI_ARGS` and `TF_CLI_ARGS_name`.
-    fn with_variable_flags(&self, mut arguments: Arguments) -> Arguments {
-        for name in argument_variables(&arguments).iter().rev() {
-            arguments.flags.splice(..0, flags_in(self.variables.get(name)));
-        }
-        arguments
-    }
-}
-
-/// The variables from which Terraform takes more arguments for this subcommand.
-fn argument_variables(arguments: &Arguments) -> [String; 2] {
-    [format!("TF_CLI_ARGS_{}", arguments.subcommand.join("_").replace('-', "_")), "TF_CLI_ARGS".to_owned()]
-}
-
-fn flags_in(variable: Option<&String>) -> Vec<Flag> {
-    let words = variable.and_then(|text| shlex::split(&format!("subcommand {text}")));
-    words.and_then(|words| Arguments::parse(&words)).map(|arguments| arguments.flags).unwrap_or_default()
 }
 
 fn arguments_of(terraform: &Terraform) -> Option<Arguments> {
@@ -107,6 +95,12 @@ fn arguments_of(terraform: &Terraform) -> Option<Arguments> {
 
 fn directory_of(terraform: &Terraform) -> Option<&str> {
     terraform.origin.directory.as_deref().or(terraform.invocation.as_ref().and_then(Invocation::chdir))
+}
+
+/// A path as seen from `here`, unless it is `here` itself.
+fn relative(path: &str, here: Option<&str>) -> Option<String> {
+    let path = here.and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str()).unwrap_or(path);
+    (!matches!(path, "" | ".")).then(|| path.to_owned())
 }
 
 impl Commands {
@@ -119,21 +113,31 @@ impl Commands {
         let mut program = typed_program.to_vec();
         let mut terragrunt = None;
         let mut directory = terraform.and_then(directory_of);
+        let typed_variables = RunVariables(launch.variables.clone());
+        let mut knows_directory = terraform.is_some_and(|terraform| terraform.origin.directory.is_some());
+        let mut is_approved_by_terragrunt = false;
         let asked = match &typed {
             Typed::Terraform => {
+                knows_directory = true;
                 directory =
                     directory.or(typed_arguments.iter().find_map(|word| word.strip_prefix("-chdir=")));
-                logged.or_else(|| Some(launch.with_variable_flags(Arguments::parse(typed_arguments)?)))
+                logged.or_else(|| Some(typed_variables.add_flags(Arguments::parse(typed_arguments)?)))
             }
             // Terragrunt adds arguments to the user's, and will add them again.
             Typed::Terragrunt(line) => {
-                directory = unit;
+                knows_directory = unit.is_some() || !line.runs_many_units();
+                directory = unit.or(line.working_directory());
                 terragrunt = Some(line.for_one_unit(here));
-                let asked =
-                    line.passed_on.clone().filter(|asked| !(line.has("out-dir") && asked.verb() == "apply"));
-                asked.map(|asked| launch.with_variable_flags(asked))
+                let applies_saved_plans =
+                    line.has("out-dir") && line.passed_on.as_ref().is_some_and(|it| it.verb() == "apply");
+                let asked = line.passed_on.clone().map(|asked| typed_variables.add_flags(asked));
+                let expected =
+                    asked.as_ref().map_or(0, Arguments::approvals) + usize::from(line.runs_many_units());
+                is_approved_by_terragrunt = logged.is_some_and(|logged| logged.approvals() > expected);
+                if applies_saved_plans { None } else { asked }
             }
             _ if launch.under_terragrunt || unit.is_some() => {
+                knows_directory = unit.is_some();
                 directory = unit;
                 terragrunt = Some(TerragruntLine::default());
                 program = vec!["terragrunt".to_owned()];
@@ -144,33 +148,36 @@ impl Commands {
                 logged
             }
         };
-        let own_variables = terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables);
-        let variables = match own_variables {
-            Some(own) if !own.is_empty() && !matches!(typed, Typed::Terragrunt(_)) => own,
-            _ => &launch.variables,
+        let variables = match terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables) {
+            Some(own) if !own.is_empty() && !matches!(typed, Typed::Terragrunt(_)) => {
+                RunVariables(own.clone())
+            }
+            _ => typed_variables,
         };
         let version = terraform.and_then(|terraform| terraform.tool_version.as_ref());
         let minor =
             version.filter(|it| it.name == "tofu").and_then(|it| it.version.split('.').nth(1)?.parse().ok());
         Self {
+            directory: directory.and_then(|path| relative(path, here)),
             typed,
             program,
-            directory: None,
+            knows_directory,
+            is_approved_by_terragrunt,
             terragrunt,
-            variables: variables.clone(),
+            variables,
             asked: asked.map(Arguments::attended),
             has_applied: terraform.is_some_and(|it| it.has_changed || it.graph.phase == Some(Phase::Apply)),
             reads_variables_early: minor >= Some(8_u32),
         }
-        .within(directory, here)
     }
 
     /// The same for another directory or, under Terragrunt, another unit.
     pub fn within(self, directory: Option<&str>, here: Option<&str>) -> Self {
-        let relative = directory.map(|path| {
-            here.and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str()).unwrap_or(path)
-        });
-        Self { directory: relative.filter(|path| !matches!(*path, "" | ".")).map(str::to_owned), ..self }
+        Self {
+            directory: directory.and_then(|path| relative(path, here)),
+            knows_directory: directory.is_some(),
+            ..self
+        }
     }
 
     /// Learns from the Terraforms that ran before `own` in its directory: the workspace that a script
@@ -193,7 +200,7 @@ impl Commands {
             it.subcommand == ["workspace", "select"] || it.subcommand == ["workspace", "new"]
         };
         if let Some(workspace) = earlier.iter().rfind(selects).and_then(|it| it.operands.first()) {
-            self.variables.entry("TF_WORKSPACE".into()).or_insert_with(|| workspace.clone());
+            self.variables.0.entry("TF_WORKSPACE".into()).or_insert_with(|| workspace.clone());
         }
         let bare = |file: &str| file.trim_start_matches("./").to_owned();
         if let Some(file) = self.spent_plan().map(bare)
@@ -272,14 +279,24 @@ impl Commands {
         let mut command = ShellCommand::default();
         command.extend_masked(&self.program[..self.program.len() - 1]);
         command.extend(words);
-        let profile = self.variables.get_key_value("AWS_PROFILE");
+        let profile = self.variables.0.get_key_value("AWS_PROFILE");
         command.variables.extend(profile.map(|(name, value)| (name.clone(), value.clone())));
         command
     }
 
     /// The user's tool with these arguments, in this Terraform's directory or unit.
     pub(super) fn command(&self, arguments: &Arguments) -> ShellCommand {
-        self.assemble(self.terragrunt.as_ref(), self.directory.as_deref(), arguments)
+        let mut command = self.assemble(self.terragrunt.as_ref(), self.directory.as_deref(), arguments);
+        let caveat = match self.typed {
+            Typed::Unknown => Some("Use the run's own directory and workspace."),
+            _ if !self.knows_directory => Some("Run it where Terraform ran, which is unknown."),
+            Typed::Script(_) if self.is_terragrunt() => {
+                Some("Add the flags that the script gives to Terragrunt.")
+            }
+            _ => None,
+        };
+        command.caveats.splice(..0, caveat.map(String::from));
+        command
     }
 
     pub(super) fn assemble(
@@ -288,8 +305,8 @@ impl Commands {
         directory: Option<&str>,
         arguments: &Arguments,
     ) -> ShellCommand {
-        let mut command =
-            ShellCommand { variables: self.variables_for(arguments), ..ShellCommand::default() };
+        let mut command = ShellCommand::default();
+        self.variables.set(&mut command, arguments, terragrunt.map(|line| line.reach));
         command.extend_masked(&self.program);
         let (before, after) = terragrunt.map(|line| line.around(arguments.verb())).unwrap_or_default();
         match terragrunt {
@@ -304,23 +321,14 @@ impl Commands {
         if terragrunt.is_some_and(|line| line.syntax == Syntax::Unknown && line.needs_run(arguments.verb())) {
             command.caveats.push("Leave out `run --` if your Terragrunt has no run command.".into());
         }
+        if self.is_approved_by_terragrunt && matches!(arguments.verb(), "apply" | "destroy") {
+            command.caveats.push(
+                "Your Terragrunt configuration approves it in advance, so it will not ask: plan first."
+                    .into(),
+            );
+        }
         command.caveats.extend(self.unknowns(arguments));
         command
-    }
-
-    /// The variables to set before a command, since the shell that it is pasted into may lack them.
-    fn variables_for(&self, arguments: &Arguments) -> Vec<(String, String)> {
-        let is_repeated = |name: &str| !name.starts_with("TF_CLI_ARGS") && !name.starts_with("TF_VAR_");
-        let repeated = self.variables.iter().filter(|(name, value)| is_repeated(name) && !value.is_empty());
-        // That shell may also still have these, and would then bring back a flag that was left out.
-        let would_add = |name: &String| {
-            let is_left_out = |flag: &Flag| flag.effect() != Effect::Other && !arguments.flags.contains(flag);
-            let changes = matches!(arguments.verb(), "apply" | "destroy" | "init" | "force-unlock");
-            changes && flags_in(self.variables.get(name)).iter().any(is_left_out)
-        };
-        let emptied =
-            argument_variables(arguments).into_iter().filter(would_add).map(|name| (name, String::new()));
-        repeated.map(|(name, value)| (name.clone(), value.clone())).chain(emptied).collect()
     }
 
     /// Sentences on what the command needs and tfwatch cannot give it.
@@ -328,17 +336,11 @@ impl Commands {
         let mut sentences = Vec::new();
         let takes_variables =
             (arguments.walks_resources() || arguments.verb() == "import") && arguments.saved_plan().is_none();
-        match (&self.typed, &self.asked) {
-            (_, None) if takes_variables => {
-                sentences.push(
-                    "The run's own options are unknown: add its directory, workspace and variables.".into(),
-                );
-            }
-            (Typed::Unknown, _) => sentences.push("Use the run's own directory and workspace.".into()),
-            _ => {}
-        }
         if !takes_variables {
             return sentences;
+        }
+        if self.asked.is_none() {
+            sentences.push("Add the run's own variables, which are unknown.".into());
         }
         if let Some(file) = self.asked.as_ref().and_then(Arguments::saved_plan) {
             sentences.push(format!(
@@ -346,7 +348,7 @@ impl Commands {
             ));
         }
         // Under a script, Terragrunt's inputs cannot be told from the user's.
-        let inputs: Vec<_> = self.variables.keys().filter(|name| name.starts_with("TF_VAR_")).collect();
+        let inputs = self.variables.inputs();
         if !inputs.is_empty() && (!self.is_terragrunt() || matches!(self.typed, Typed::Terragrunt(_))) {
             sentences.push(format!("It needs the same {} as the run had.", some_of(&inputs, 3)));
         }

@@ -3,7 +3,7 @@
 //! Every command repeats the user's own, never covers more resources than it did, and asks before it
 //! changes any. `docs/advice.md` has the rules.
 
-mod arguments;
+pub mod arguments;
 pub mod aws;
 mod causes;
 pub mod commands;
@@ -12,6 +12,7 @@ mod cut_changes;
 mod resume;
 mod shell;
 mod terragrunt;
+mod variables;
 
 pub use causes::Case;
 pub use culprits::for_failure;

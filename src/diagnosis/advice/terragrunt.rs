@@ -1,5 +1,6 @@
 //! A Terragrunt command line, parted into Terragrunt's own flags and what it passes to Terraform.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::arguments::{self, Arguments, Effect, Flag};
@@ -74,6 +75,9 @@ const RUN_VALUES: [&str; 28] = [
     "working-dir",
 ];
 
+/// The flags that make one command run in several units.
+const MANY_UNITS: [&str; 5] = ["a", "all", "graph", "filter", "filter-affected"];
+
 /// How a Terragrunt takes a subcommand that has no shortcut.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Syntax {
@@ -86,9 +90,21 @@ pub enum Syntax {
     Unknown,
 }
 
+/// What a line or a setting is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reach {
+    #[default]
+    Unit,
+    /// Which units are run, and from where.
+    Run,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct TerragruntLine {
     pub syntax: Syntax,
+    pub reach: Reach,
+    /// The flags that variables such as `TG_ALL` stand for.
+    from_variables: Vec<Flag>,
     /// Terragrunt's own subcommand, such as `run-all` or `stack run`. Empty for a shortcut.
     verbs: Vec<String>,
     flags: Vec<Flag>,
@@ -97,6 +113,19 @@ pub struct TerragruntLine {
 
 fn bare(name: &str) -> &str {
     name.strip_prefix("terragrunt-").unwrap_or(name)
+}
+
+/// `working-dir` for `TG_WORKING_DIR`.
+fn flag_of_variable(name: &str) -> Option<String> {
+    let rest = name.strip_prefix("TG_").or(name.strip_prefix("TERRAGRUNT_"))?;
+    Some(rest.to_lowercase().replace('_', "-"))
+}
+
+/// There is no answer for a variable that is not Terragrunt's.
+pub fn variable_reach(name: &str) -> Option<Reach> {
+    let flag = flag_of_variable(name)?;
+    let chooses_units = MANY_UNITS.contains(&flag.as_str()) || flag == "working-dir";
+    Some(if chooses_units { Reach::Run } else { Reach::Unit })
 }
 
 fn takes_value(name: &str) -> bool {
@@ -115,8 +144,12 @@ fn is_terraforms(word: &str) -> bool {
 
 impl TerragruntLine {
     /// Takes the words after the program.
-    pub fn parse(words: &[String]) -> Self {
-        let (mut line, mut passed_on) = (Self::default(), Vec::new());
+    pub fn parse(words: &[String], variables: &BTreeMap<String, String>) -> Self {
+        let set = variables.iter().filter(|(_, value)| *value != "false");
+        let from_variables =
+            set.filter_map(|(name, value)| Some(Flag::new(&flag_of_variable(name)?, value))).collect();
+        let mut line = Self { reach: Reach::Run, from_variables, ..Self::default() };
+        let mut passed_on = Vec::new();
         let mut words = words.iter();
         while let Some(word) = words.next() {
             if word == "--" {
@@ -145,13 +178,20 @@ impl TerragruntLine {
         line
     }
 
+    fn flag(&self, name: &str) -> Option<&Flag> {
+        self.flags.iter().chain(&self.from_variables).find(|flag| bare(&flag.name) == name)
+    }
+
     pub fn has(&self, name: &str) -> bool {
-        self.flags.iter().any(|flag| bare(&flag.name) == name)
+        self.flag(name).is_some()
+    }
+
+    pub fn working_directory(&self) -> Option<&str> {
+        self.flag("working-dir")?.value.as_deref()
     }
 
     pub fn runs_many_units(&self) -> bool {
-        self.verbs.iter().any(|verb| verb != "run")
-            || ["a", "all", "graph", "filter", "filter-affected"].iter().any(|name| self.has(name))
+        self.verbs.iter().any(|verb| verb != "run") || MANY_UNITS.iter().any(|name| self.has(name))
     }
 
     /// The line for one unit, to be run in its directory. `here` is where the whole was run.
@@ -171,7 +211,7 @@ impl TerragruntLine {
             }
         };
         let flags = self.flags.iter().filter(|flag| UNIT_VALUES.contains(&bare(&flag.name)));
-        Self { verbs: Vec::new(), flags: flags.map(anchored).collect(), ..self.clone() }
+        Self { reach: Reach::Unit, verbs: Vec::new(), flags: flags.map(anchored).collect(), ..self.clone() }
     }
 
     pub fn needs_run(&self, subcommand: &str) -> bool {

@@ -120,11 +120,13 @@ fn verdict(record: &Record) -> String {
 /// The program and its subcommand, such as `terraform apply`.
 pub fn short_command(record: &Record) -> String {
     let Some((program, arguments)) = record.command.split_first() else { return "The run".into() };
-    let is_subcommand =
-        |word: &&String| word.len() <= 20 && word.bytes().all(|byte| byte.is_ascii_lowercase());
-    let program = program.rsplit('/').next().unwrap_or_default().to_owned();
-    let words: Vec<_> =
-        [program].into_iter().chain(arguments.iter().filter(is_subcommand).take(2).cloned()).collect();
+    let is_subcommand = |word: &&String| {
+        let is_word = word.len() <= 20 && word.bytes().all(|byte| byte.is_ascii_lowercase());
+        is_word || ["--all", "run-all", "force-unlock"].contains(&word.as_str())
+    };
+    let mut words = vec![program.rsplit('/').next().unwrap_or_default()];
+    let most = if arguments.iter().any(|word| word == "--all") { 3 } else { 2 };
+    words.extend(arguments.iter().filter(is_subcommand).take(most).map(String::as_str));
     typed(&words)
 }
 

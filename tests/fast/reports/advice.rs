@@ -166,6 +166,26 @@ fn a_unit_is_resumed_with_what_was_typed_and_not_with_what_terragrunt_ran() {
 }
 
 #[test]
+fn terragrunts_variables_choose_the_same_units_and_approve_nothing() {
+    let run =
+        typed("TG_FILTER=db TG_NON_INTERACTIVE=true TG_PROVIDER_CACHE_TOKEN=hunter2 terragrunt destroy");
+    let unit = started("terraform destroy -auto-approve -auto-approve", Some("/work/db"));
+    let commands = Commands::new(&run, Some(&unit), Some(HERE));
+    let steps = [commands.resume_run().unwrap(), commands.resume_unit().unwrap()];
+    assert_eq!(
+        lines(&steps),
+        [
+            "TG_FILTER=db TG_NON_INTERACTIVE=false terragrunt destroy",
+            "(cd db && TG_FILTER='' TG_NON_INTERACTIVE=false terragrunt destroy)",
+        ]
+    );
+    assert_holds(
+        &steps[1].sentence,
+        &["same TG_PROVIDER_CACHE_TOKEN", "configuration approves it in advance"],
+    );
+}
+
+#[test]
 fn a_saved_plan_that_the_run_made_keeps_its_options() {
     let made = ["terraform plan -out=./p -destroy -target=a.b", "terraform -chdir=other plan -out=p"];
     let (made, apply) = (made.map(|line| started(line, None)), started("terraform apply p", None));

@@ -1,6 +1,10 @@
 //! Pastes printed commands into a new shell, and checks what the real tools then plan.
 
 use serde_json::Value;
+use tfwatch::diagnosis::advice::commands::{Commands, TypedCommand};
+use tfwatch::diagnosis::advice::{Case, for_cut_change};
+use tfwatch::diagnosis::blockers::InFlight;
+use tfwatch::record::{Action, Blocker, Cause};
 
 use crate::support::backend::Backend;
 use crate::support::cloud::{Cloud, Fault};
@@ -96,6 +100,15 @@ fn a_destroy_resumes_as_a_destroy_whatever_the_shell_still_exports() {
     for shell in ["true", exported] {
         assert_asks_to(&project, &format!("{shell}; VAR_name=hunter2; {resume}"), DESTROY_TWO);
     }
+
+    let change = &record["unconfirmed"][0];
+    let (show, import) = (command(&change["next_steps"][0]), command(&change["next_steps"][1]));
+    let id = change["id"].as_str().unwrap();
+    assert!(project.run(show).assert_code(0).stdout.contains(id));
+    project
+        .run(&format!("terraform state rm terraform_data.held; VAR_name=hunter2; {import}"))
+        .assert_code(0);
+    assert!(project.run(show).assert_code(0).stdout.contains(id));
 }
 
 #[test]
@@ -199,6 +212,49 @@ fn a_lock_and_state_that_a_run_left_are_put_right_in_the_printed_order() {
         (backend.resources(), backend.is_locked()),
         (["base", "held", "other"].map(String::from).to_vec(), false)
     );
+}
+
+#[test]
+fn the_steps_for_every_cause_run_and_change_nothing_unasked() {
+    for tool in [Tool::TERRAFORM, Tool::TOFU] {
+        let project = project(tool, "stack");
+        let line =
+            format!("{} -chdir=stack apply -auto-approve -var-file=p.tfvars -state=own.tfstate", tool.1);
+        project.run(&line).assert_code(0);
+        let state = project.read("stack/own.tfstate");
+        let typed = TypedCommand { command: shlex::split(&line).unwrap(), ..TypedCommand::default() };
+        let commands = Commands::new(&typed, None, None);
+        let held = Some("terraform_data.held");
+        let mut steps = Vec::new();
+        for (cause, vertex, action) in [
+            (Cause::StateBackend, None, None),
+            (Cause::Download, None, None),
+            (Cause::GraphCycle, None, None),
+            (Cause::ProviderSilent, None, None),
+            (Cause::Unknown, held, Some(Action::Update)),
+            (Cause::ApiUnanswered, held, Some(Action::Read)),
+            (Cause::ApiPolling, held, Some(Action::Delete)),
+        ] {
+            let blocker = Blocker { cause, vertex: vertex.map(String::from), action, ..Blocker::default() };
+            let work = InFlight { blocker, ..InFlight::default() };
+            steps.extend(
+                Case { work: &work, id: None, terraform: None, commands: &commands, at: None }.next_steps(),
+            );
+            if action == Some(Action::Update) {
+                steps.extend(for_cut_change(&work, "terraform_data.held", None, &commands));
+            }
+        }
+        let lines: Vec<_> = steps.into_iter().filter_map(|step| step.command).collect();
+        let (forget, harmless) = lines.split_last().unwrap();
+        assert_eq!(harmless.len(), 8, "{lines:#?}");
+        for line in harmless {
+            let stdout = project.run(line).assert_code(0).stdout;
+            assert!(stdout.contains("No changes.") || !line.contains("-var-file"), "{line}\n{stdout}");
+        }
+        let resources = |state: &str| serde_json::from_str::<Value>(state).unwrap()["resources"].take();
+        assert_eq!(resources(&project.read("stack/own.tfstate")), resources(&state));
+        assert!(project.run(forget).assert_code(0).stdout.contains("Removed terraform_data.held"));
+    }
 }
 
 #[test]
