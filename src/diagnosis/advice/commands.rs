@@ -148,12 +148,19 @@ impl Commands {
                 logged
             }
         };
-        let variables = match terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables) {
+        let mut variables = match terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables) {
             Some(own) if !own.is_empty() && !matches!(typed, Typed::Terragrunt(_)) => {
                 RunVariables(own.clone())
             }
             _ => typed_variables,
         };
+        // Under Terragrunt a hook may select the workspace, which fails while TF_WORKSPACE is set.
+        if let Some(workspace) = terraform.and_then(|terraform| terraform.workspace.clone())
+            && workspace != "default"
+            && terragrunt.is_none()
+        {
+            variables.0.insert("TF_WORKSPACE".into(), workspace);
+        }
         let version = terraform.and_then(|terraform| terraform.tool_version.as_ref());
         let minor =
             version.filter(|it| it.name == "tofu").and_then(|it| it.version.split('.').nth(1)?.parse().ok());
@@ -180,31 +187,18 @@ impl Commands {
         }
     }
 
-    /// Learns from the Terraforms that ran before `own` in its directory: the workspace that a script
-    /// selected, and the options of a saved plan that `own` has used up.
+    /// Takes the options of a saved plan that `own` has used up, if an earlier Terraform of the run made it.
     pub fn with_earlier<'a>(
         mut self,
         own: &Terraform,
         terraforms: impl Iterator<Item = &'a Terraform>,
     ) -> Self {
-        // Only a script runs several Terraforms in one place.
-        if !matches!(self.typed, Typed::Script(_) | Typed::Unknown) {
-            return self;
-        }
-        let earlier = terraforms.take_while(|other| !std::ptr::eq(*other, own));
-        let earlier: Vec<_> = earlier
-            .filter(|other| directory_of(other) == directory_of(own))
-            .filter_map(arguments_of)
-            .collect();
-        let selects = |it: &&Arguments| {
-            it.subcommand == ["workspace", "select"] || it.subcommand == ["workspace", "new"]
-        };
-        if let Some(workspace) = earlier.iter().rfind(selects).and_then(|it| it.operands.first()) {
-            self.variables.0.entry("TF_WORKSPACE".into()).or_insert_with(|| workspace.clone());
-        }
         let bare = |file: &str| file.trim_start_matches("./").to_owned();
-        if let Some(file) = self.spent_plan().map(bare)
-            && let Some(made) = earlier.iter().rfind(|it| it.value("out").map(bare).as_ref() == Some(&file))
+        let Some(file) = self.spent_plan().map(bare) else { return self };
+        let earlier = terraforms.take_while(|other| !std::ptr::eq(*other, own));
+        let nearby =
+            earlier.filter(|other| directory_of(other) == directory_of(own)).filter_map(arguments_of);
+        if let Some(made) = nearby.filter(|it| it.value("out").map(bare).as_ref() == Some(&file)).last()
             && let Some(asked) = &mut self.asked
         {
             asked.operands.clear();
