@@ -43,7 +43,6 @@ install_all() {
   install_terragrunt
   install_set terragrunt-0.67 terragrunt=0.67.16
   install_set waiting-providers terraform-provider-helm=3.1.2 terraform-provider-postgresql=1.26.0
-  install_set postgresql postgresql=18.6
   install_set mise mise=2026.4.3
   install_set aws awscli=2.34.24
   install_set faketime libfaketime=0.9.8

@@ -51,6 +51,8 @@ pub mod os;
 
 pub mod identify;
 
+pub mod inspect;
+
 pub mod tf_log;
 
 pub mod protocol;

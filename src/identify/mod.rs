@@ -52,8 +52,6 @@ impl Scanner {
         for terraform in tree.members.iter_mut().filter(|it| it.is_terraform()) {
             terraform.variables = invocation_variables(terraform.id.variables());
         }
-        // Terraform and its providers are Go programs, whose traffic their own counters already hold.
-        os::add_traffic(tree.members.iter_mut().filter(|it| it.role == Role::Other));
         Ok(tree)
     }
 

@@ -1,7 +1,9 @@
 //! One live run: traces, output and process samples in, verdicts out.
 
+mod endpoints;
 mod output;
 mod progress;
+mod prompt;
 mod record;
 mod trace;
 mod traces;
@@ -18,7 +20,7 @@ use crate::diagnosis::advice::commands::TypedCommand;
 use crate::diagnosis::at_interrupt;
 use crate::diagnosis::blockers::InFlight;
 use crate::process::{ProcessTree, TraceId};
-use crate::record::{Blocker, Cause, Phase, Stall};
+use crate::record::{Connection, Phase, Stall};
 use crate::settings::Settings;
 use crate::state::invocation::Invocation;
 use crate::state::outside_graph::Stage;
@@ -27,11 +29,14 @@ use crate::state::{KillRisk, Origin};
 use crate::time::Moment;
 use crate::watchdog::notice::Wording;
 use crate::watchdog::{Urgency, Watchdog, WorkClock, WorkKey};
+use endpoints::Endpoints;
 use output::OutputReader;
 use progress::Experience;
+use prompt::Prompt;
 use trace::LiveTrace;
 use traces::TraceList;
 
+pub use endpoints::Endpoint;
 pub use verdict::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,14 +46,25 @@ pub enum Stream {
     Stderr,
 }
 
-/// Whether the run is waiting for a person.
+/// How closely the next sample should look at the processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    /// All work has advanced lately.
+    Counters,
+    /// Also at their connections and pipes.
+    Descriptors,
+    /// Also at their terminals.
+    Terminals,
+}
+
+/// Whether the run may be waiting for a person.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Attention {
     #[default]
     NotNeeded,
-    /// Something reads the terminal, and someone is at it.
+    /// Something seems to read the terminal, and someone is at it.
     Prompt,
-    /// Something reads a terminal that one has to attach to.
+    /// Something seems to read a terminal that one has to attach to.
     DetachedPrompt,
     /// Ctrl-Z, or output blocked by a slow reader.
     Held,
@@ -77,8 +93,10 @@ pub struct LiveRun {
     clocks: Vec<WorkClock>,
     experience: Experience,
     stalls: Vec<(Moment, Stall)>,
-    /// Since when a person has been asked something, and when that is next worth a notice.
-    asking: Option<(Moment, Duration)>,
+    prompt: Prompt,
+    endpoints: Endpoints,
+    /// For each resource of a Terraform that is out of sight, its elapsed time at its latest notice.
+    told_of_unseen: FxHashMap<String, Duration>,
     has_begun_changes: bool,
     /// Until the interrupt if nothing moves, be it for a stall or for the timeout.
     time_left: Option<Duration>,
@@ -107,7 +125,9 @@ impl LiveRun {
             clocks: Vec::new(),
             experience: Experience::default(),
             stalls: Vec::new(),
-            asking: None,
+            prompt: Prompt::default(),
+            endpoints: Endpoints::default(),
+            told_of_unseen: FxHashMap::default(),
             has_begun_changes: false,
             time_left: None,
             interrupt: None,
@@ -155,6 +175,8 @@ impl LiveRun {
     /// The next bytes of the command's output, split anywhere. Bulk output may have gaps.
     pub fn read_output(&mut self, stream: Stream, bytes: &[u8], now: Moment) {
         self.output.read(stream, bytes, &mut self.traces.active, &mut self.scripts.last_output, now);
+        self.prompt.lines[stream as usize].read(bytes);
+        self.scripts.output.read(bytes, now);
         if !bytes.is_empty() && self.traces.held().next().is_none() {
             self.scripts.printed(now);
         }
@@ -170,12 +192,27 @@ impl LiveRun {
         for trace in &mut self.traces.active {
             let holders: Vec<_> = processes.terraforms().filter(|it| it.trace == Some(trace.id)).collect();
             trace.observe(&holders, processes, &self.usage, now);
+            if let Some(writer) = holders.first() {
+                self.endpoints.explain(&mut trace.terraform, writer, now);
+            }
         }
         self.has_unlogged_terraform = processes.terraforms().any(|it| it.trace.is_none());
         self.scripts.observe(processes, &self.usage, now);
         self.launch.under_terragrunt |= self.scripts.saw_terragrunt;
         self.traces.set_idle_aside(now);
+        self.find_asker(processes, now);
         self.find_urgent_work(now);
+        self.tell_of_unseen_work(now);
+    }
+
+    /// The endpoints that calls keep failing to reach, each given once.
+    pub fn take_endpoints_to_probe(&mut self) -> Vec<Endpoint> {
+        std::mem::take(&mut self.endpoints.untried)
+    }
+
+    /// What is wrong with such an endpoint, if anything is.
+    pub fn probed(&mut self, host: String, found: Option<Connection>) {
+        self.endpoints.found.insert(host, found);
     }
 
     /// Fixes the blockers and the cut changes as they are now. Later bytes only add facts.
@@ -255,10 +292,8 @@ impl LiveRun {
     fn outside_terraform(&self) -> Vec<InFlight> {
         let is_logged =
             self.traces.held().any(|trace| matches!(trace.terraform.outside.stage, Stage::Prompt(_)));
-        if let Some((since, _)) = self.asking.filter(|_| !is_logged) {
-            let detail = "something is reading the terminal".to_owned();
-            let blocker = Blocker { cause: Cause::Prompt, detail, ..Blocker::default() };
-            return vec![InFlight { blocker, began: since, advanced: since, ..InFlight::default() }];
+        if !is_logged && let Some(prompt) = self.prompt.in_flight() {
+            return vec![prompt];
         }
         self.scripts.running.iter().map(|script| self.scripts.in_flight(script)).collect()
     }

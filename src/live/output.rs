@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::trace::LiveTrace;
 use super::{LiveRun, Stream};
+use crate::activity::prompts::Question;
 use crate::parse::lines::Lines;
 use crate::parse::output::{MAX_OUTPUT_LINE, OutputParser, without_colours};
 use crate::parse::output_event::{OutputEvent, WorkEvent};
@@ -149,9 +150,7 @@ impl OutputReader {
 
     /// Whether the output ends in a question.
     pub fn asks(&self) -> bool {
-        self.streams
-            .iter()
-            .any(|(lines, _)| without_colours(lines.unfinished()).trim_ascii().ends_with(b"Enter a value:"))
+        self.streams.iter().any(|(lines, _)| Question::of(lines.unfinished()) == Some(Question::Terraforms))
     }
 }
 

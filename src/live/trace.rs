@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use crate::activity::attribution;
 use crate::activity::signs_of_life::{self, Logged};
 use crate::activity::usage::Usage;
+use crate::calls::WorkId;
+use crate::declared::DeclaredLimits;
 use crate::diagnosis::at_interrupt::{self, AtInterrupt};
 use crate::parse::core_event::CoreEvent;
 use crate::parse::lines::Lines;
@@ -15,7 +19,7 @@ use crate::settings::Settings;
 use crate::state::Origin;
 use crate::state::outside_graph::Stage;
 use crate::state::terraform::Terraform;
-use crate::time::Moment;
+use crate::time::{Limit, Moment};
 
 /// Output about a Terraform can still arrive for this long after it has gone.
 const IDLE_AFTER: Duration = Duration::from_secs(3);
@@ -27,6 +31,9 @@ pub struct LiveTrace {
     pub settings: Option<Box<Settings>>,
     pub terraform: Terraform,
     pub at_interrupt: Option<AtInterrupt>,
+    pub declared: DeclaredLimits,
+    /// The windows that those limits ask for, as of the latest tick.
+    pub least_windows: FxHashMap<WorkId, Limit>,
     pub lines: Lines,
     /// How many Terraforms held it at the latest sample.
     pub holders: usize,
@@ -37,6 +44,8 @@ pub struct LiveTrace {
     heartbeats_sampled: u64,
     /// When it was last known to be written or held.
     used_at: Moment,
+    /// When its Terraform was last seen to use the CPU.
+    computed_at: Option<Moment>,
     json: Vec<u8>,
 }
 
@@ -46,6 +55,9 @@ impl LiveTrace {
         Self {
             id,
             settings: None,
+            declared: DeclaredLimits::default(),
+            least_windows: FxHashMap::default(),
+            computed_at: None,
             used_at: Moment::default(),
             terraform,
             at_interrupt: None,
@@ -106,7 +118,7 @@ impl LiveTrace {
             }
             self.is_live = true;
             let found = attribution::attribute(&mut self.terraform, holders, processes, usage, now);
-            signs_of_life::credit(&mut self.terraform, &found, usage, logged, now);
+            signs_of_life::credit(&mut self.terraform, &found, usage, logged, &mut self.computed_at, now);
         } else if self.is_live && logged.bytes == 0 && held_before == 0 {
             // One sample can miss a Terraform that is just starting.
             self.is_live = false;

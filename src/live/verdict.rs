@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::{Attention, LiveRun};
 use crate::diagnosis::Calendar;
 use crate::parse::MAX_LINE;
@@ -9,7 +11,7 @@ use crate::record::Stall;
 use crate::state::MAX_VERTICES;
 use crate::time::{Limit, Moment};
 use crate::watchdog::notice::{self, MAX_NOTICES, Outlook, Subject};
-use crate::watchdog::{self, Finding, LONG_WAIT, SHORT_WAIT};
+use crate::watchdog::{self, SHORT_WAIT, WorkKey, WorkStanding};
 
 /// Under `--warn-only` a run can stall without end. The record keeps the first so many.
 const MAX_STALLS: usize = 1000;
@@ -31,11 +33,14 @@ impl LiveRun {
     pub fn tick(&mut self, attention: Attention, now: Moment) -> Verdict {
         let is_blind = self.check_sight(now);
         let mut verdict = Verdict { notices: std::mem::take(&mut self.untold), ..Verdict::default() };
-        verdict.notices.extend(self.check_prompt(attention, now));
+        if let Some(notice) = self.follow_prompt(attention, now) {
+            verdict.notices.push(notice);
+            verdict.tells_of_stuck_work = true;
+        }
         let pause = match attention {
             _ if is_blind => Some("a Terraform cannot be seen"),
             Attention::Held => Some("the run is suspended, or its output is not being read"),
-            _ if self.asking.is_some() => Some("work waits for an answer on the terminal"),
+            _ if self.prompt.pauses_clock() => Some("work waits for an answer on the terminal"),
             _ => None,
         };
         if pause != self.pause {
@@ -114,23 +119,36 @@ impl LiveRun {
         true
     }
 
-    fn check_prompt(&mut self, attention: Attention, now: Moment) -> Option<String> {
-        if !matches!(attention, Attention::Prompt | Attention::DetachedPrompt) {
-            self.asking = None;
-            return None;
+    /// Of a Terraform in a container, only its `Still creating...` lines show. Such a resource may be
+    /// busy, so it gets a notice once it is past its window, and never an interrupt.
+    pub(super) fn tell_of_unseen_work(&mut self, now: Moment) {
+        let earlier = std::mem::take(&mut self.told_of_unseen);
+        let (mut told, mut notices) = (FxHashMap::default(), Vec::new());
+        for (unit, address, change) in self.unseen_work(now) {
+            let window = self.settings.windows(Some(address), change.action.is_change()).window;
+            let Some(window) = window.duration().filter(|window| change.elapsed >= *window) else { continue };
+            let name = notice::name(unit, Some(address));
+            let mut last = earlier.get(&name).copied().unwrap_or_default();
+            if change.elapsed >= last.saturating_mul(2) {
+                last = change.elapsed;
+                notices.push(notice::unseen(&name, change.action, change.elapsed, window));
+            }
+            told.insert(name, last);
         }
-        let (since, due) = self.asking.get_or_insert((now, LONG_WAIT));
-        let waited = now.since(*since);
-        (attention == Attention::DetachedPrompt && waited >= *due).then(|| {
-            *due = waited.saturating_mul(2);
-            self.wording.detached_prompt(None, waited)
-        })
+        notices.sort();
+        if notices.len() > MAX_NOTICES {
+            let more = notices.split_off(MAX_NOTICES).len();
+            notices.push(format!("and {more} more"));
+        }
+        self.told_of_unseen = told;
+        self.untold.extend(notices);
     }
 
     fn rule(&mut self, verdict: &mut Verdict, now: Moment) {
         if let Some(advanced) = self.traces.active.iter().map(|trace| trace.terraform.advanced).max() {
             self.watchdog.restart(advanced);
         }
+        self.apply_declared_limits(now);
         let ruling = self.watchdog.tick(&self.works(now), self.settings.warn_after, now);
         self.clocks = ruling.clocks;
         self.note_silences(now);
@@ -157,12 +175,12 @@ impl LiveRun {
         }
     }
 
-    fn subject(&self, finding: Finding, now: Moment) -> Subject {
-        Subject {
-            work: self.in_flight(finding.clock.key, now),
-            finding,
-            usual: self.usual_time(finding.clock.key),
-            allowance: None,
-        }
+    fn subject(&self, finding: WorkStanding, now: Moment) -> Subject {
+        let key = finding.clock.key;
+        let allowance = match key {
+            WorkKey::InTrace(id, work) => self.traces[id.0].declared.reason(work),
+            _ => None,
+        };
+        Subject { work: self.in_flight(key, now), finding, usual: self.usual_time(key), allowance }
     }
 }

@@ -1,17 +1,60 @@
 //! Lists a live run's work for the watchdog, each piece with its windows and its signs of life.
 
-use super::LiveRun;
+use std::time::Duration;
+
 use super::trace::LiveTrace;
+use super::{LiveRun, Look};
+use crate::activity::prompts::Question;
+use crate::declared::{DeclaredLimits, Patience};
 use crate::diagnosis::blockers::InFlight;
+use crate::process::TraceId;
 use crate::settings::{Settings, Windows};
 use crate::state::invocation::Invocation;
 use crate::state::outside_graph::Stage;
 use crate::state::terraform::Terraform;
 use crate::state::vertex::RunningVertex;
 use crate::time::{Limit, Moment};
-use crate::watchdog::{self, SHORT_WAIT, Urgency, Work, WorkKey};
+use crate::watchdog::{self, Urgency, Work, WorkKey};
+
+/// Work that has not advanced for this long, or for a third of its patience, is looked at closely.
+const SLOW: Duration = Duration::from_secs(2);
 
 impl LiveRun {
+    pub fn wanted_look(&self, now: Moment) -> Look {
+        if self.prompt.terminal_seems_read() {
+            Look::Terminals
+        } else if self
+            .works(now)
+            .iter()
+            .any(|work| work.key != WorkKey::BesideTerraform && is_slow(work, now))
+        {
+            Look::Descriptors
+        } else {
+            Look::Counters
+        }
+    }
+
+    /// For the supervisor, which looks up the limits that they ask about.
+    pub fn declared_limits(&mut self) -> impl Iterator<Item = (TraceId, &mut DeclaredLimits)> {
+        self.traces.active.iter_mut().map(|trace| (trace.id, &mut trace.declared))
+    }
+
+    pub(super) fn apply_declared_limits(&mut self, now: Moment) {
+        for trace in &mut self.traces.active {
+            let settings = trace.settings.as_deref().unwrap_or(&self.settings);
+            trace.least_windows.clear();
+            for running in trace.terraform.graph.running.values() {
+                let vertex = Some(running.label());
+                let windows = settings.windows(vertex, running.is_change());
+                let first_notice = watchdog::first_notice(self.settings.warn_after, windows.window);
+                let patience = Patience { windows, rule: settings.rule_for(vertex), first_notice };
+                let least =
+                    trace.declared.least_window(running, trace.terraform.life_of(running), patience, now);
+                trace.least_windows.extend(least.map(|window| (running.id, window)));
+            }
+        }
+    }
+
     pub(super) fn works(&self, now: Moment) -> Vec<Work> {
         let mut works = Vec::new();
         for trace in self.traces.held() {
@@ -23,7 +66,24 @@ impl LiveRun {
         for script in &self.scripts.running {
             let work =
                 self.work(WorkKey::Script(script.hook), self.settings.windows(None, true), script.began);
-            works.push(Work { alive_at: script.alive_at, ..work });
+            works.push(Work {
+                alive_at: script.alive_at,
+                doubt: self.scripts.output.doubts.current(),
+                ..work
+            });
+        }
+        if let Some(beside) = self.scripts.beside.as_ref().filter(|beside| beside.alive_at.is_some()) {
+            let mut windows = self.settings.windows(None, true);
+            // With no lasting job there is nothing to wait for, so it must not lengthen the run's window.
+            if beside.jobs.is_empty() {
+                windows.window = works.iter().map(|work| work.windows.window).max().unwrap_or(windows.window);
+            }
+            let work = self.work(WorkKey::BesideTerraform, windows, beside.began);
+            works.push(Work {
+                alive_at: beside.alive_at,
+                doubt: self.scripts.output.doubts.current(),
+                ..work
+            });
         }
         works
     }
@@ -32,7 +92,7 @@ impl LiveRun {
     pub(super) fn find_urgent_work(&mut self, now: Moment) {
         self.urgencies.clear();
         for work in self.works(now) {
-            if now.since(work.advanced) < work.patience.min(SHORT_WAIT) / 2 {
+            if !is_slow(&work, now) {
                 continue;
             }
             let seen = self.in_flight(work.key, now);
@@ -80,7 +140,12 @@ impl LiveRun {
         let mut work = self.work(WorkKey::InTrace(trace.id, running.id), windows, running.began);
         work.advanced = running.stepped;
         work.alive_at = trace.terraform.life_of(running);
-        if running.command.runs_terraform {
+        work.doubt = running.command.doubts.current();
+        // Its notices keep the pace of its ordinary window.
+        if let Some(&least) = trace.least_windows.get(&running.id) {
+            work.windows.window = windows.window.max(least);
+        }
+        if running.command.runs_terraform || trace.declared.is_pending(running.id) {
             work.urgency = Urgency::Silent;
         }
         work
@@ -91,13 +156,18 @@ impl LiveRun {
         let windows = stage_windows(self.settings_of(trace), terraform);
         let began = if outside.stage == Stage::Core { terraform.advanced } else { outside.began };
         // Without its output, a remote run's question cannot be told from its answer.
-        let is_asking = matches!(outside.stage, Stage::Prompt(_)) && self.output.asks();
+        let is_asking =
+            matches!(outside.stage, Stage::Prompt(_)) && self.prompt.question() == Some(Question::Terraforms);
         Work {
             advanced: terraform.advanced,
             alive_at: if outside.is_remote() && !is_asking { Some(now) } else { terraform.life_of_stage() },
             ..self.work(WorkKey::InTrace(trace.id, outside.id()), windows, began)
         }
     }
+}
+
+fn is_slow(work: &Work, now: Moment) -> bool {
+    now.since(work.advanced) >= SLOW.min(work.patience / 3)
 }
 
 fn stage_windows(settings: &Settings, terraform: &Terraform) -> Windows {

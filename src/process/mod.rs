@@ -1,5 +1,6 @@
 //! The processes of a run, as data. `os` and `identify` sample them.
 
+pub mod details;
 pub mod repetition;
 mod tree;
 
@@ -9,6 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{ProcessState, Program};
+
+use details::ProcessDetails;
 
 pub use tree::{ProcessTree, Subtree};
 
@@ -42,9 +45,16 @@ pub struct Process {
     pub age: Duration,
     /// CPU time so far, with that of the children it has reaped.
     pub cpu: Duration,
-    /// Bytes read and written so far, with those of the children it has reaped and of its open connections.
+    /// Bytes read and written so far, with those of the children it has reaped.
     pub read: u64,
     pub written: u64,
+    /// A count that grows whenever it reaps a child.
+    pub reaped: u64,
+    /// It runs as another user, so `read` and `written` are unknown.
+    pub is_hidden: bool,
+    /// The device number of its controlling terminal, or zero.
+    pub terminal: i32,
+    pub details: Option<Box<ProcessDetails>>,
 }
 
 impl Process {
@@ -67,12 +77,39 @@ impl Process {
             name: self.name().to_owned(),
             pid: Some(self.id.pid),
             state: Some(self.state),
-            last_output: None,
+            ..Program::default()
         }
     }
 
     pub fn is_shell(&self) -> bool {
         matches!(self.name(), "sh" | "bash" | "dash" | "ash" | "zsh" | "ksh")
+    }
+
+    /// The name of the script that it interprets, without its directory.
+    pub fn script(&self) -> Option<&str> {
+        let language = self.name().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+        if !self.is_shell() && !matches!(language, "python" | "node" | "ruby" | "perl") {
+            return None;
+        }
+        // After any other option, such as `-c`, the next word may be code or a secret.
+        let is_plain_option = |word: &&String| {
+            word.strip_prefix('-').is_some_and(|flags| {
+                let harmless = if self.is_shell() { "eux" } else { "u" };
+                !flags.is_empty() && flags.chars().all(|flag| harmless.contains(flag))
+            })
+        };
+        let path = self.argv.iter().skip(1).find(|word| !is_plain_option(word))?;
+        if path.starts_with(['-', '+']) {
+            None
+        } else {
+            path.rsplit('/').next().filter(|name| !name.is_empty())
+        }
+    }
+
+    /// It only starts the command that it is given.
+    fn is_launcher(&self) -> bool {
+        self.is_shell()
+            || matches!(self.name(), "env" | "nice" | "nohup" | "sudo" | "time" | "timeout" | "xargs")
     }
 }
 
@@ -120,5 +157,21 @@ fn a_name_holds_no_argument() {
     ] {
         let argv = argv.iter().map(ToString::to_string).collect();
         assert_eq!(Process { argv, ..Process::default() }.name(), name);
+    }
+}
+
+#[test]
+fn a_script_is_named_and_code_is_not() {
+    for (line, script) in [
+        ("/bin/bash ./scripts/wait-for-db.sh hunter2", Some("wait-for-db.sh")),
+        ("sh -eu /opt/up.sh", Some("up.sh")),
+        ("python3.12 -u migrate.py", Some("migrate.py")),
+        ("sh -ec hunter2", None),
+        ("node -e hunter2", None),
+        ("python3 - hunter2", None),
+        ("psql hunter2", None),
+    ] {
+        let argv = line.split(' ').map(str::to_owned).collect();
+        assert_eq!(Process { argv, ..Process::default() }.script(), script, "{line}");
     }
 }

@@ -13,6 +13,9 @@ const MAX_LINES: usize = 512;
 /// One or two lines that come again are no loop yet.
 const LEAST_REPEATS: u32 = 3;
 
+/// A process that works for this long is no attempt in a retry loop.
+const LONGEST_TURN: Duration = Duration::from_mins(1);
+
 /// Why the signs of life of a command may mean nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LifeInDoubt {
@@ -66,6 +69,20 @@ pub struct Repetition {
     last_line_at: Moment,
 }
 
+/// All that puts one command's life in doubt.
+#[derive(Clone, Debug, Default)]
+pub struct Doubts {
+    pub repetition: Repetition,
+    /// Set while nothing shows but that it runs as another user.
+    pub hidden: Option<LifeInDoubt>,
+}
+
+impl Doubts {
+    pub fn current(&self) -> Option<LifeInDoubt> {
+        self.repetition.doubt().or(self.hidden)
+    }
+}
+
 impl Repetition {
     /// Returns whether the line had been printed before, times aside.
     pub fn read(&mut self, line: &[u8], now: Moment) -> bool {
@@ -76,18 +93,21 @@ impl Repetition {
         self.without_times.length > 0
     }
 
-    /// The command was seen to do real work, whatever it prints.
-    pub fn worked(&mut self, now: Moment) {
-        self.without_times.end(now);
-        self.without_numbers.end(now);
+    /// A process that began at this moment is doing real work. That outweighs what the command prints,
+    /// unless the process is only one turn of a loop, which it is if the repeating began before it did.
+    pub fn saw_work(&mut self, process_began: Moment, now: Moment) {
+        for streak in [&mut self.without_times, &mut self.without_numbers] {
+            if process_began <= streak.since || now.since(process_began) >= LONGEST_TURN {
+                streak.end(now);
+            }
+        }
     }
 
     pub fn doubt(&self) -> Option<LifeInDoubt> {
         let latest = self.last_line_at;
         let (same, similar) = (&self.without_times, &self.without_numbers);
         // A loop may print several fixed lines between two that count.
-        let is_lasting =
-            latest.since(same.since) >= (latest.since(similar.since) / 2).min(Duration::from_mins(1));
+        let is_lasting = latest.since(same.since) >= (latest.since(similar.since) / 2).min(LONGEST_TURN);
         if same.length >= LEAST_REPEATS && is_lasting {
             Some(LifeInDoubt { kind: DoubtKind::SameLines, since: same.since, latest })
         } else if similar.length >= LEAST_REPEATS {

@@ -164,6 +164,9 @@ pub struct Program {
     pub pid: Option<i32>,
     pub state: Option<ProcessState>,
     pub last_output: Option<String>,
+    /// The script or plugin that was started, if this process is not that program itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<String>,
 }
 
 impl Program {
@@ -171,9 +174,14 @@ impl Program {
         self.state == Some(ProcessState::Stopped)
     }
 
-    /// `sleep (pid 4242)`
+    /// `psql (pid 4242)`, or `wait-for-db.sh (sleep, pid 4242)`.
     pub fn title(&self) -> String {
-        self.pid.map_or_else(|| self.name.clone(), |pid| format!("{} (pid {pid})", self.name))
+        let name = &self.name;
+        match (&self.started, self.pid) {
+            (Some(started), Some(pid)) => format!("{started} ({name}, pid {pid})"),
+            (None, Some(pid)) => format!("{name} (pid {pid})"),
+            (_, None) => name.clone(),
+        }
     }
 }
 

@@ -18,7 +18,7 @@ const MAX_LEFT_IN_FLIGHT: usize = 100;
 pub struct SavedRuns {
     pub latest: SavedRun,
     /// The last of the earlier runs that matter most.
-    earlier: Option<(Weight, SavedRun)>,
+    earlier: Option<(Importance, SavedRun)>,
     /// What earlier runs ended on. They may have gone on beside the latest one.
     left_in_flight: Vec<InFlight>,
     /// The first error of the latest earlier run that had one, with that run's number. Raw.
@@ -33,7 +33,7 @@ pub struct SavedRuns {
 
 /// How much a run matters. A `version` or an `output` after an apply must not hide that apply.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-enum Weight {
+enum Importance {
     /// Nothing but a command line.
     Empty,
     Minor,
@@ -92,7 +92,7 @@ impl SavedRuns {
         self.count += 1;
         self.left_in_flight.extend(in_flight.into_iter().filter(|work| work.blocker.vertex.is_some()));
         self.left_in_flight.drain(..self.left_in_flight.len().saturating_sub(MAX_LEFT_IN_FLIGHT));
-        if let Some(error) = run.first_error().filter(|_| weight == Weight::Major) {
+        if let Some(error) = run.first_error().filter(|_| weight == Importance::Major) {
             self.earlier_error = Some((self.count, error.to_owned()));
         }
         if self.earlier.as_ref().is_none_or(|(known, _)| weight >= *known) {
@@ -104,7 +104,7 @@ impl SavedRuns {
     pub fn finish(mut self, typed: &TypedCommand, clocks: &Clocks) -> Option<(SavedRun, Record)> {
         let in_flight = self.latest.settle();
         let latest_weight = weight(&self.latest, &in_flight);
-        let total = self.count + usize::from(latest_weight > Weight::Empty);
+        let total = self.count + usize::from(latest_weight > Importance::Empty);
         let mut notes = Vec::new();
         let (run, number) = match self.earlier.take() {
             Some((weight, run)) if weight > latest_weight => {
@@ -158,16 +158,16 @@ impl SavedRuns {
     }
 }
 
-fn weight(run: &SavedRun, in_flight: &[InFlight]) -> Weight {
+fn weight(run: &SavedRun, in_flight: &[InFlight]) -> Importance {
     let terraform = &run.terraform;
     let has_operated = terraform.has_walked || run.has_work_output || terraform.printed.planned.is_some();
     let has_failed = terraform.has_failed && (run.has_own_output || terraform.invocation.is_some());
     match terraform.purpose() {
-        _ if !in_flight.is_empty() => Weight::Major,
-        _ if !run.has_begun() && !run.has_entries && run.job_end.is_none() => Weight::Empty,
-        Some(Purpose::Operation) => Weight::Major,
-        Some(Purpose::Inspect) if !has_failed || run.subcommand() != "validate" => Weight::Minor,
-        _ if has_operated || has_failed || terraform.printed.completed.is_some() => Weight::Major,
-        _ => Weight::Minor,
+        _ if !in_flight.is_empty() => Importance::Major,
+        _ if !run.has_begun() && !run.has_entries && run.job_end.is_none() => Importance::Empty,
+        Some(Purpose::Operation) => Importance::Major,
+        Some(Purpose::Inspect) if !has_failed || run.subcommand() != "validate" => Importance::Minor,
+        _ if has_operated || has_failed || terraform.printed.completed.is_some() => Importance::Major,
+        _ => Importance::Minor,
     }
 }

@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 
 use super::invocation::Purpose;
+use super::vertex::Observed;
 use crate::calls::WorkId;
 use crate::masking::patterns;
 use crate::parse::core_event::OutsideEvent;
@@ -38,6 +39,7 @@ pub struct OutsideGraph {
     pub began: Moment,
     pub alive_at: Option<Moment>,
     pub core_busy: bool,
+    pub observed: Observed,
     /// The latest URL that it asked for, without secrets.
     pub url: Option<String>,
     backend: BackendKind,

@@ -8,7 +8,8 @@ use crate::address;
 use crate::address::Kind;
 use crate::calls::{Calls, Owner, Task, WorkId};
 use crate::parse::core_event::Step;
-use crate::record::{Action, Phase, Program};
+use crate::process::repetition::Doubts;
+use crate::record::{Action, Connection, Phase, Program};
 use crate::time::Moment;
 
 #[derive(Debug)]
@@ -28,10 +29,24 @@ pub struct RunningVertex {
     pub alive_at: Option<Moment>,
     /// Terraform itself was using the CPU at the latest sample.
     pub core_busy: bool,
+    pub observed: Observed,
     pub command: VertexCommand,
     pub span: Option<u32>,
     /// From `[id=...]` in the output. Raw: it may be a secret.
     pub remote_id: Option<String>,
+}
+
+/// What the latest sample of processes showed of one piece of work.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// The connection that says most about it, of its provider, its command or Terraform itself.
+    pub connection: Option<Connection>,
+    /// Requests get answers, perhaps on connections too brief to be seen.
+    pub is_polling: bool,
+    /// The peer of a connection that is open and idle.
+    pub idle_peer: Option<String>,
+    /// The plugin that its provider or backend has started to get credentials.
+    pub credential_plugin: Option<Program>,
 }
 
 /// The provisioner or external program that a vertex waits on.
@@ -41,7 +56,7 @@ pub struct VertexCommand {
     pub root: Option<i32>,
     /// The process at the bottom, which the others wait for.
     pub leaf: Option<Program>,
-    /// The [`fingerprint`] of the command line that Terraform printed.
+    /// The command line that Terraform printed, as [`comparable_command`] has it.
     pub announced: String,
     /// Raw: it may hold secrets.
     pub last_output: Option<String>,
@@ -50,6 +65,9 @@ pub struct VertexCommand {
     pub host: Option<String>,
     /// It runs a Terraform, which is judged by its own trace.
     pub runs_terraform: bool,
+    /// The command has exited, and `root` is a child that it left running with its output open.
+    pub is_leftover: bool,
+    pub doubts: Doubts,
 }
 
 /// A command line without the quoting and spacing that its forms differ in.
@@ -71,6 +89,7 @@ impl RunningVertex {
             step_order: id.0,
             alive_at: None,
             core_busy: false,
+            observed: Observed::default(),
             command: VertexCommand::default(),
             span: None,
             remote_id: None,
@@ -102,8 +121,24 @@ impl RunningVertex {
         matches!(self.step, Step::Change(_)) && self.kind() == Kind::Resource("time_sleep")
     }
 
+    /// Whether the provider with this name, such as `google-beta`, is what it waits on now.
+    pub fn waits_on_provider(&self, name: &str) -> bool {
+        self.kind().provider() == Some(address::provider_type(name))
+            && !matches!(self.step, Step::Provision { .. })
+    }
+
+    /// Its provisioner has printed a line.
+    pub fn printed(&mut self, text: &str, now: Moment) {
+        self.alive_at = self.alive_at.max(Some(now));
+        self.command.heard = true;
+        self.command.doubts.repetition.read(text.as_bytes(), now);
+        if !text.trim().is_empty() {
+            self.command.last_output = Some(text.to_owned());
+        }
+    }
+
     pub fn step_to(&mut self, step: Step, calls: &mut Calls, now: Moment) {
-        // Only another Terraform in the same trace goes back on a change, and that must not hide it.
+        // A read of a vertex that is being changed is by another Terraform that shares the trace.
         if self.cut && !step.is_changing() {
             return;
         }
@@ -118,9 +153,12 @@ impl RunningVertex {
             _ => {}
         }
         if step.is_changing() {
-            (self.cut, self.command, self.phase) = (true, VertexCommand::default(), Phase::Apply);
+            self.cut = true;
+            self.command = VertexCommand::default();
+            self.phase = Phase::Apply;
         }
-        (self.step, self.stepped) = (step, now);
+        self.step = step;
+        self.stepped = now;
         let action = match step {
             Step::Change(_) | Step::Read => self.action,
             // Old versions log nothing between reading state and refreshing it.

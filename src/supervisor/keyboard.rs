@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use anstream::adapter::strip_str;
 use nix::fcntl::OFlag;
 use nix::sys::termios::SpecialCharacterIndices::{VINTR, VQUIT, VSUSP};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use portable_pty::PtySize;
 
+use crate::activity::prompts::{CursorLine, Question};
+use crate::failure::OrLog;
 use crate::launch::Pty;
 use crate::os;
 use crate::protocol::Key;
@@ -20,8 +21,7 @@ pub struct Keyboard {
     probe: File,
     /// Typed, but not yet taken by the terminal.
     pending: Vec<u8>,
-    /// The output since the last newline.
-    last_line: Vec<u8>,
+    cursor_line: CursorLine,
 }
 
 impl Keyboard {
@@ -30,12 +30,12 @@ impl Keyboard {
             probe: pty.open_slave(OFlag::O_NONBLOCK)?,
             pty,
             pending: Vec::new(),
-            last_line: Vec::new(),
+            cursor_line: CursorLine::default(),
         })
     }
 
     pub fn resize(&self, rows: u16, cols: u16) {
-        let _ = self.pty.size.resize(PtySize { rows, cols, ..PtySize::default() });
+        self.pty.size.resize(PtySize { rows, cols, ..PtySize::default() }).or_log("resize the terminal");
     }
 
     /// Passes keys on. One that would signal the command's whole group is never typed, so that
@@ -73,13 +73,12 @@ impl Keyboard {
     }
 
     pub fn note_output(&mut self, bytes: &[u8]) {
-        let start = memchr::memrchr(b'\n', bytes).inspect(|_| self.last_line.clear());
-        self.last_line.extend(&bytes[start.map_or(0, |start| start + 1)..]);
-        self.last_line.drain(..self.last_line.len().saturating_sub(256));
+        self.cursor_line.read(bytes);
     }
 
     /// A program that waits with `select` or `poll` is not blocked in `read`. It shows in the
-    /// terminal's modes, or in the question that it left the cursor on.
+    /// terminal's modes, or in the question that it left the cursor on. Whether any work waits for that
+    /// program is for `activity::prompts` to say.
     pub fn is_being_read(&self) -> bool {
         let is_cooked = |flags: LocalFlags| flags.contains(LocalFlags::ICANON | LocalFlags::ECHO);
         let was_changed = || {
@@ -88,27 +87,6 @@ impl Keyboard {
         };
         os::has_blocked_reader(&self.probe)
             || was_changed()
-            || is_question(&String::from_utf8_lossy(&self.last_line))
-    }
-}
-
-/// Terraform's own prompts block in `read`, perhaps on a pipe, so their words prove nothing.
-fn is_question(line: &str) -> bool {
-    let line = strip_str(line).to_string();
-    !line.contains("Enter a value:")
-        && (line.trim_end().ends_with([':', '?']) || [") ", "] ", "> "].iter().any(|end| line.ends_with(end)))
-}
-
-#[test]
-fn questions_are_told_from_progress() {
-    for (line, expected) in [
-        ("MFA code: ", true),
-        ("\x1b[1mContinue? [y/N] \x1b[0m", true),
-        ("\x1b[1m  Enter a value:\x1b[0m \x1b[0m", false),
-        ("Downloading...", false),
-        ("[=====>    ]", false),
-        ("", false),
-    ] {
-        assert_eq!(is_question(line), expected, "{line:?}");
+            || self.cursor_line.question() == Some(Question::Other)
     }
 }

@@ -31,6 +31,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use crate::client::Terminal;
 use crate::failure::OrLog;
 use crate::identify::Scanner;
+use crate::inspect::Inspector;
 use crate::launch::Launch;
 use crate::os;
 use crate::os::program::Termination;
@@ -94,6 +95,7 @@ struct Supervisor {
     traces: Traces,
     alarm: Alarm,
     scanner: Scanner,
+    inspector: Inspector,
     tree: ProcessTree,
     /// Every Terraform that has been sampled with a trace.
     traces_held: FxHashMap<Identity, TraceId>,
@@ -181,6 +183,7 @@ impl Supervisor {
             traces: Traces::new(directory.clone(), user_logs, launch.args.keep_logs),
             alarm: Alarm::new(directory.0.clone(), events),
             scanner: Scanner::new(os::Lister::new(keeper_pid)),
+            inspector: Inspector::default(),
             tree: ProcessTree::default(),
             traces_held: FxHashMap::default(),
             guard: Guard::new(recorder::live_run(launch, &words)),

@@ -192,7 +192,7 @@ impl Supervisor {
             self.traces_held.extend(terraform.trace.map(|trace| (terraform.id, trace)));
         }
         let held: Vec<_> = self.tree.terraforms().filter_map(|it| it.trace).collect();
-        self.guard.with(|live| live.observe(&self.tree, now));
+        self.guard.with(|live| self.inspector.observe(live, &mut self.tree, now));
         self.recorder.directories.extend(self.tree.terraforms().filter_map(|it| it.id.directory()));
         if self.stop.is_none() {
             self.traces.retire(&held);

@@ -14,7 +14,7 @@ use work::Reading;
 
 pub use work::{Standing, Urgency, Work, WorkClock, WorkKey};
 
-/// Busy work, and a prompt that one has to attach to, get their first notice after this long.
+/// Busy work gets its first notice after this long.
 pub const LONG_WAIT: Duration = Duration::from_mins(30);
 
 /// A cause that is certain gets its first notice after this long.
@@ -22,16 +22,16 @@ pub const SHORT_WAIT: Duration = Duration::from_secs(10);
 
 /// A notice, or a stall, of one piece of work.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Finding {
+pub struct WorkStanding {
     pub standing: Standing,
     pub clock: WorkClock,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Ruling {
-    pub notices: Vec<Finding>,
+    pub notices: Vec<WorkStanding>,
     /// Set once for each stall: the work that has been quiet longest.
-    pub stalled: Option<Finding>,
+    pub stalled: Option<WorkStanding>,
     /// Until the stall, if nothing moves.
     pub window_left: Option<Duration>,
     /// Some work has shown life too lately for a notice of its own.
@@ -142,7 +142,7 @@ impl Watchdog {
             if work.key == WorkKey::BesideTerraform {
                 continue;
             }
-            let finding = Finding { standing: reading.standing, clock: reading.clock };
+            let finding = WorkStanding { standing: reading.standing, clock: reading.clock };
             ruling.clocks.push(reading.clock);
             if is_due {
                 ruling.notices.push(finding);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Finding, Standing};
+use super::{Standing, WorkStanding};
 use crate::diagnosis::blockers::InFlight;
 use crate::process::repetition::DoubtKind;
 use crate::record::{Action, Program};
@@ -21,7 +21,7 @@ pub struct Wording {
 /// The work that a notice is about.
 pub struct Subject {
     pub work: InFlight,
-    pub finding: Finding,
+    pub finding: WorkStanding,
     /// How long it has taken in earlier runs.
     pub usual: Option<Duration>,
     /// Why its window is longer than others': `its timeouts block allows 40m`.
@@ -84,13 +84,36 @@ impl Wording {
         format!("and {count} more; to list them: tfwatch status {}", self.run_id)
     }
 
-    pub fn detached_prompt(&self, asker: Option<&Program>, waited: Duration) -> String {
-        let from = asker.map(|program| format!(" from {}", program.title())).unwrap_or_default();
-        let (waited, run) = (rounded(waited), &self.run_id);
+    pub fn detached_prompt(&self, asker: &Program, waited: Duration) -> String {
+        let (asker, waited, run) = (asker.title(), rounded(waited), &self.run_id);
+        printable(&format!("{asker} has waited {waited} for an answer; to give one: tfwatch attach {run}"))
+    }
+
+    pub fn hidden_prompt(&self, asker: &Program, waited: Duration) -> String {
+        let (asker, waited) = (asker.title(), rounded(waited));
         printable(&format!(
-            "a prompt{from} has waited {waited} for an answer; to give one: tfwatch attach {run}"
+            "{asker} has waited {waited} for an answer on this terminal, and its question may be hidden; \
+             not interrupting while it waits"
         ))
     }
+}
+
+/// The notice about a resource of which only Terraform's `Still creating...` lines show.
+pub fn unseen(name: &str, action: Action, elapsed: Duration, window: Duration) -> String {
+    printable(&format!(
+        "{name}still {} after {}, which is past its window of {}; this Terraform is out of sight, so not \
+         interrupting",
+        doing(Some(action)),
+        spoken(elapsed),
+        spoken(window)
+    ))
+}
+
+/// `[unit] vertex: `, or as much of it as there is.
+pub fn name(unit: Option<&str>, vertex: Option<&str>) -> String {
+    let unit = unit.map(|unit| format!("[{}] ", unit.rsplit('/').next().unwrap_or(unit)));
+    let vertex = vertex.map(|vertex| format!("{vertex}: "));
+    unit.into_iter().chain(vertex).collect()
 }
 
 /// The notice that tfwatch cannot judge a run, whatever the reason.
@@ -100,13 +123,7 @@ pub fn cannot_see(because: &str) -> String {
 
 fn state(subject: &Subject) -> String {
     let blocker = &subject.work.blocker;
-    let mut text = String::new();
-    if let Some(unit) = &blocker.unit {
-        text += &format!("[{}] ", unit.rsplit('/').next().unwrap_or(unit));
-    }
-    if let Some(vertex) = &blocker.vertex {
-        text += &format!("{vertex}: ");
-    }
+    let mut text = name(blocker.unit.as_deref(), blocker.vertex.as_deref());
     let time = match subject.finding.standing {
         Standing::Stuck(quiet) => format!("no progress for {}", rounded(quiet)),
         Standing::Busy(age) => format!("busy for {}", rounded(age)),

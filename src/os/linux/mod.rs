@@ -2,6 +2,7 @@
 //! A port to another system replaces this module.
 
 mod descriptors;
+mod details;
 pub mod disk;
 mod identity;
 pub mod inherited;
@@ -23,10 +24,11 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use crate::failure::OrLog;
 
 pub use descriptors::Listeners;
+pub use details::DetailReader;
 pub use identity::{
     ancestor_executables, ancestors, can_list_processes, cgroup_neighbours, has_ancestor_named, own_unit,
 };
-pub use scanner::{Lister, add_traffic};
+pub use scanner::Lister;
 
 /// Names this process in `ps`, so that `pkill tfwatch` reaches only the foreground one.
 pub fn name_process(name: &CStr) {

@@ -1,6 +1,5 @@
 //! Reads a run's processes from `/proc`.
 
-use std::cell::LazyCell;
 use std::fs;
 use std::os::unix::fs::DirEntryExt;
 use std::time::Duration;
@@ -11,7 +10,6 @@ use procfs::process::{Io, Stat};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::identity::{has_exited, stat};
-use super::traffic::Traffic;
 use crate::process::{Identity, Process, ProcessTree};
 use crate::record::ProcessState;
 
@@ -20,7 +18,7 @@ use crate::record::ProcessState;
 pub struct Lister {
     keeper: i32,
     /// The `/proc` inodes of processes outside the run, which are not read again.
-    strangers: FxHashSet<(i32, u64)>,
+    outsiders: FxHashSet<(i32, u64)>,
     known: FxHashSet<Identity>,
 }
 
@@ -37,13 +35,13 @@ impl Lister {
     /// An error means that nothing is known, not that nothing runs.
     pub fn list(&mut self) -> std::io::Result<ProcessTree> {
         let own = std::process::id() as i32;
-        let mut strangers = FxHashSet::default();
+        let mut outsiders = FxHashSet::default();
         let mut children = FxHashMap::<i32, Vec<(u64, Stat)>>::default();
         for entry in fs::read_dir("/proc")? {
             let entry = entry?;
             let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            if pid == own || pid == self.keeper || self.strangers.contains(&(pid, entry.ino())) {
-                strangers.insert((pid, entry.ino()));
+            if pid == own || pid == self.keeper || self.outsiders.contains(&(pid, entry.ino())) {
+                outsiders.insert((pid, entry.ino()));
             } else if let Some(stat) = stat(pid) {
                 children.entry(stat.ppid).or_default().push((entry.ino(), stat));
             }
@@ -63,16 +61,16 @@ impl Lister {
             found.extend(children.remove(&stat.pid).unwrap_or_default());
             next += 1;
         }
-        // Only the child of a settled stranger is one for good: a process whose parent has just
-        // exited may be on its way to the keeper.
-        let mut settled: Vec<i32> = strangers.iter().map(|(pid, _)| *pid).chain([0]).collect();
-        while let Some(parent) = settled.pop() {
+        // A process is known to be outside the run only if its parent is. One whose parent has just
+        // exited may be about to be adopted by the keeper, so it is read again next time.
+        let mut parents: Vec<i32> = outsiders.iter().map(|(pid, _)| *pid).chain([0]).collect();
+        while let Some(parent) = parents.pop() {
             for (inode, stat) in children.remove(&parent).unwrap_or_default() {
-                strangers.insert((stat.pid, inode));
-                settled.push(stat.pid);
+                outsiders.insert((stat.pid, inode));
+                parents.push(stat.pid);
             }
         }
-        self.strangers = strangers;
+        self.outsiders = outsiders;
 
         let living = found.iter().map(|(_, stat)| stat).filter(|stat| !has_exited(stat));
         let members: Vec<_> = living.map(describe).collect();
@@ -104,16 +102,10 @@ fn describe(stat: &Stat) -> Process {
         cpu: ticks(stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64),
         read: io.as_ref().map_or(0, |io| io.rchar),
         written: io.as_ref().map_or(0, |io| io.wchar),
+        reaped: stat.cminflt,
+        // An agent that only forbids debugging, such as ssh-agent, is still ours.
+        is_hidden: io.is_none() && !id.may_be_signalled() && id.is_alive(),
+        terminal: stat.tty_nr,
         ..Process::default()
-    }
-}
-
-/// Adds the bytes of their open TCP connections to these processes' counters.
-pub fn add_traffic<'a>(processes: impl Iterator<Item = &'a mut Process>) {
-    let traffic = LazyCell::new(Traffic::read);
-    for process in processes {
-        for (received, sent) in process.id.sockets().map(|socket| traffic.on(socket)) {
-            (process.read, process.written) = (process.read + received, process.written + sent);
-        }
     }
 }

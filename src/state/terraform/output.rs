@@ -52,13 +52,8 @@ impl Terraform {
             WorkEvent::Connecting(host) => {
                 (command.host, command.heard) = (command.host.take().or(host.clone()), true)
             }
-            WorkEvent::Printed { text, .. } => {
-                (running.alive_at, command.heard) = (running.alive_at.max(Some(now)), true);
-                if !text.trim().is_empty() {
-                    command.last_output = Some(text.to_string());
-                }
-            }
-            _ => {}
+            WorkEvent::Printed { text, .. } => running.printed(text, now),
+_ => {}
         }
         true
     }

@@ -1,9 +1,10 @@
-//! A run played to a `Watch` second by second, with invented times and processes.
+//! A run played to a `LiveRun` second by second, with invented times and processes.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tfwatch::live::{Attention, LiveRun, Stream};
+use tfwatch::process::details::ProcessDetails;
 use tfwatch::process::{Identity, Process, ProcessTree, Role, TraceId};
 use tfwatch::record::Record;
 use tfwatch::settings::Settings;
@@ -36,6 +37,17 @@ pub fn process(pid: i32, parent: i32, line: &str, role: Role) -> Process {
 
         ..Process::default()
     }
+}
+
+pub type Act = fn(&mut Scene) -> &mut Scene;
+
+/// Adds to a process's counters.
+pub fn spend(scene: &mut Scene, pid: i32, millis: u64, read: u64, written: u64) -> &mut Scene {
+    let process = scene.process(pid);
+    process.cpu += Duration::from_millis(millis);
+    process.read += read;
+    process.written += written;
+    scene
 }
 
 pub struct Scene {
@@ -158,10 +170,22 @@ impl Scene {
         self.processes.members.iter_mut().find(|process| process.id.pid == pid).unwrap()
     }
 
+    pub fn add(&mut self, pid: i32, parent: i32, command: &str) -> &mut Self {
+        self.processes.members.push(process(pid, parent, command, Role::Other));
+        self
+    }
+
+    /// What a process holds open. Once one has details, all have.
+    pub fn details(&mut self, pid: i32) -> &mut ProcessDetails {
+        self.processes.members.iter_mut().for_each(|process| _ = process.details.get_or_insert_default());
+        self.process(pid).details.as_mut().unwrap()
+    }
+
     /// Plays this many seconds, doing `each` at the start of each.
     pub fn play(&mut self, count: u64, mut each: impl FnMut(&mut Self)) -> &mut Self {
         for _ in 0..count {
             self.second += 1;
+            self.processes.members.iter_mut().for_each(|process| process.age += Duration::from_secs(1));
             each(self);
             self.watch.observe(&self.processes, self.now());
             let verdict = self.watch.tick(self.attention, self.now());

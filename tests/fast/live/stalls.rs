@@ -1,15 +1,10 @@
 //! When a run is stalled, and when it is left alone.
 
-use std::time::Duration;
-
-use tfwatch::live::Attention;
 use tfwatch::process::Role;
 use tfwatch::settings::Settings;
 use tfwatch::time::Limit;
 
-use super::scene::{Scene, TERRAFORM, process, seconds, settings};
-
-type Act = fn(&mut Scene) -> &mut Scene;
+use super::scene::{Act, Scene, TERRAFORM, process, seconds, settings, spend};
 
 const LOCK: &str = "[TRACE] backend/local: requesting state lock for workspace \"default\"";
 const PROMPT: &str = "[DEBUG] command: asking for input: \"var.x\"";
@@ -17,13 +12,6 @@ const WRITE: &str =
     "[DEBUG] states/remote: state read serial is: 1; serial is: 1\n[DEBUG] POST http://b/s?ID=1";
 const INSTALL: &str = "[TRACE] providercache.Dir.InstallPackage: installing example.com/a/b v1.0.0 from x";
 const PROVIDER: &str = "terraform-provider-acme_v1.0.0";
-
-fn spend(scene: &mut Scene, pid: i32, millis: u64, read: u64, written: u64) -> &mut Scene {
-    let process = scene.process(pid);
-    process.cpu += Duration::from_millis(millis);
-    (process.read, process.written) = (process.read + read, process.written + written);
-    scene
-}
 
 #[test]
 fn only_signs_of_life_restart_the_clock() {
@@ -180,22 +168,10 @@ fn only_signs_of_life_restart_the_clock() {
 }
 
 #[test]
-fn the_clock_stands_still_for_a_person() {
-    for attention in [Attention::Prompt, Attention::DetachedPrompt, Attention::Held] {
-        let mut scene = Scene::new("terraform plan");
-        scene.refresh("a.b").idle(10).attention = attention;
-        scene.idle(4000).attention = Attention::NotNeeded;
-        let times: Vec<_> = scene.notices.iter().map(|(second, _)| *second).collect();
-        assert_eq!(times, if attention == Attention::DetachedPrompt { vec![1811, 3611] } else { vec![] });
-        assert_eq!(scene.idle(60).stalled_at(), Some(4060), "{attention:?}");
-    }
-}
-
-#[test]
 fn busy_work_counts_until_its_busy_window() {
     let mut scene =
         Scene::with(Settings { busy_window: Some(seconds(2000)), ..settings() }, "terraform apply");
-    scene.provision("a.b", 200, "make").play(2200, |scene| _ = scene.print("a.b (local-exec): tick\n"));
+    scene.provision("a.b", 200, "make").play(2200, |scene| _ = spend(scene, 200, 0, 0, 50));
     assert_eq!(scene.stalled_at(), Some(2180));
     assert!(scene.notices[0].0 == 1800 && scene.notices[0].1.contains("busy for 30m"), "{:?}", scene.notices);
     assert!(scene.stalls[0].1.contains("past its busy_window"), "{:?}", scene.stalls);

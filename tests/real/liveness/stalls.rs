@@ -130,7 +130,7 @@ fn a_prompt_on_a_pipe_that_nobody_writes_to() {
 fn a_provisioner_that_prints_is_left_alone_also_out_of_sight() {
     let project = Project::new(
         Tool::TERRAFORM,
-        &provisioned("a", "", "for i in $(seq 16); do echo .; sleep 0.5; done"),
+        &provisioned("a", "", "for step in a b c d e f g h i j k l m n o p; do echo $step; sleep 0.5; done"),
     );
     assert_eq!(left_alone(&project, APPLY), "");
     assert_eq!(left_alone(&project, &format!("sh -c '{APPLY} -replace=terraform_data.a > log 2>&1'")), "");

@@ -1,0 +1,65 @@
+//! Puts what the kernel shows of a blocker's connections into its record and its words.
+
+use crate::process::details::split_port;
+use crate::record::{Blocker, Cause, Connection, ConnectionState};
+use crate::state::vertex::Observed;
+
+/// Adds a connection to a blocker whose cause is known from elsewhere.
+pub fn add_connection(blocker: &mut Blocker, connection: Option<&Connection>) {
+    let Some(mut connection) = connection.cloned() else { return };
+    // The kernel knows only an address. The host in the log is that address if the ports agree.
+    if let Some(host) = blocker.api.as_ref().and_then(|api| api.host.as_deref()) {
+        let ((name, port), (peer, peer_port)) = (split_port(host), split_port(&connection.peer));
+        let is_address = peer.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
+        if is_address && peer_port == port.or(Some(443)) {
+            connection.peer = format!("{name}:{}", port.unwrap_or(443));
+        }
+    }
+    let is_implied = matches!(
+        (blocker.cause, connection.state),
+        (Cause::ApiPolling, ConnectionState::Answered) | (Cause::ApiUnanswered, ConnectionState::Unanswered)
+    );
+    blocker.detail +=
+        &if is_implied { format!(" at {}", connection.peer) } else { format!("; {}", fact(&connection)) };
+    blocker.connection = Some(connection);
+}
+
+/// The cause and detail that a provider's connections give, where its log says nothing.
+pub fn describe_silent_provider(blocker: &mut Blocker, title: &str, observed: &Observed) {
+    blocker.connection.clone_from(&observed.connection);
+    (blocker.cause, blocker.detail) = match (&observed.connection, &observed.idle_peer) {
+        (Some(connection), _) if observed.is_polling => {
+            (Cause::ApiPolling, format!("{title} is polling {}, which answers", connection.peer))
+        }
+        (None, _) if observed.is_polling => {
+            (Cause::ApiPolling, format!("{title} is polling, and gets answers"))
+        }
+        (Some(connection), _) if connection.state != ConnectionState::Answered => {
+            (Cause::ApiUnanswered, format!("{title} is waiting: {}", fact(connection)))
+        }
+        (_, Some(peer)) => {
+            (Cause::ProviderSilent, format!("{title} has not answered; its connection to {peer} is idle"))
+        }
+        _ => (Cause::ProviderSilent, format!("{title} has not answered")),
+    };
+}
+
+/// Whether it is already certain why a connection fails.
+pub fn has_failed(connection: &Connection) -> bool {
+    matches!(
+        connection.state,
+        ConnectionState::Refused | ConnectionState::Unresolved | ConnectionState::Unreachable
+    )
+}
+
+fn fact(connection: &Connection) -> String {
+    let peer = &connection.peer;
+    match connection.state {
+        ConnectionState::Connecting => format!("the connection to {peer} does not open"),
+        ConnectionState::Refused => format!("the connection to {peer} is refused"),
+        ConnectionState::Unresolved => format!("the name {} does not resolve", split_port(peer).0),
+        ConnectionState::Unreachable => format!("there is no route to {peer}"),
+        ConnectionState::Unanswered => format!("a request to {peer} has had no answer"),
+        ConnectionState::Answered => format!("its requests to {peer} get answers"),
+    }
+}
