@@ -137,7 +137,7 @@ impl Client {
     fn pass_input(&mut self) -> Result<(), u8> {
         let mut keys = [0; 4096];
         let count = match (&self.terminal, &self.piped_input) {
-            (Some(terminal), _) => nix::unistd::read(&terminal.file, &mut keys),
+            (Some(terminal), _) => terminal.read_keys(&mut keys),
             (None, Some(stdin)) => nix::unistd::read(stdin, &mut keys),
             (None, None) => return Ok(()),
         };

@@ -218,8 +218,3 @@ fn layers(flags: &Flags, directory: &Path) -> Result<(Layer, SettingSources)> {
     let project_files = nearest.into_iter().chain(named).collect();
     Ok((merged, SettingSources { directory, project_files, overridden }))
 }
-
-/// The directory that an `XDG_` variable names. The specification has a relative one ignored.
-pub(crate) fn xdg_directory(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
-}

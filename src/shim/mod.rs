@@ -148,7 +148,7 @@ fn stand_in(words: &[OsString], run: Option<RunDirectory>, real: Option<PathBuf>
     let setup = run.as_ref().and_then(|run| run_directory::read_json::<Setup>(&run.setup()).ok());
     let Some((run, setup)) = run.zip(setup) else { return program::exec(command) };
     set_path(&mut command, &run);
-    let variables = log_variables(&run, &setup, words);
+    let variables = log_variables(&run, &setup, words, Path::new(command.get_program()));
     set_log_variables(&mut command, &variables);
     match Ledger::of(&run) {
         Ok(ledger) if store::is_live(&run.0) => resident::run(command, ledger),
@@ -156,13 +156,8 @@ fn stand_in(words: &[OsString], run: Option<RunDirectory>, real: Option<PathBuf>
     }
 }
 
-fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString]) -> Variables {
-    let mut current = levels::current_variables();
-    // Below another shimmed Terraform, the path is that one's trace.
-    if current.get(levels::PATH).is_some_and(|path| Path::new(path).starts_with(&run.0)) {
-        current.insert(levels::PATH.into(), run.shared_trace().to_string_lossy().into());
-    }
-    let mut wanted = levels::without_ours(&current, &setup.given, &setup.set);
+fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString], program: &Path) -> Variables {
+    let mut wanted = levels::without_ours(&levels::current_variables(), &setup.given, &setup.set);
     wanted.insert(run_directory::VARIABLE.into(), run.0.to_string_lossy().into());
     let note = TraceNote {
         pid: Some(std::process::id() as i32),
@@ -173,7 +168,7 @@ fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString]) -> Varia
         user_log: UserLog::wanted_in(&wanted),
     };
     match store::is_live(&run.0).then(|| run.add_trace(&note)) {
-        Some(Ok(trace)) => levels::for_trace(&wanted, &trace, setup.keep_logs),
+        Some(Ok(trace)) => levels::for_program(program, &wanted, &trace, setup.keep_logs),
         _ => wanted,
     }
 }

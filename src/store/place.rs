@@ -33,7 +33,7 @@ impl Place {
             let is_usable = home.metadata().is_ok_and(|home| !user.is_root() || home.uid() == 0);
             (is_usable || state != home.join(".local/state")).then_some(state)
         });
-        let temporary = crate::settings::xdg_directory("TMPDIR");
+        let temporary = Some(std::env::temp_dir()).filter(|path| path.is_absolute());
         let mut shared = vec![temporary.unwrap_or("/tmp".into()), "/dev/shm".into()];
         shared.dedup();
         let fallback =

@@ -74,7 +74,7 @@ impl RunDirectory {
     /// Makes a trace for the Terraform that this process is about to start. The note and the values
     /// that it was given come first, so whoever finds the trace has them.
     pub fn add_trace(&self, note: &TraceNote) -> io::Result<PathBuf> {
-        if self.is_nearly_full() {
+        if Room::at(&self.0) == Room::None {
             return Err(io::ErrorKind::StorageFull.into());
         }
         let trace = self.0.join(format!("trace-{}-{:04x}.log", std::process::id(), fastrand::u16(..)));
@@ -112,10 +112,6 @@ impl RunDirectory {
         if kept.is_empty() {
             fs::remove_dir(&self.0).or_log("delete a run's directory");
         }
-    }
-
-    pub fn is_nearly_full(&self) -> bool {
-        Room::at(&self.0) == Room::None
     }
 
     /// Whether a trace could grow. Only a write shows the quota of a network file system.

@@ -153,7 +153,6 @@ impl Console {
 
     /// Says so if a file or device has refused a part of the command's stdout, and tells whether one
     /// has. The command got no error, so its exit code does not show it.
-    #[allow(dead_code, reason = "its caller is on its way")]
     pub fn tell_lost_output(&mut self, links: &Links) -> bool {
         let stdout =
             self.outlets.iter().find(|outlet| outlet.stream == Stream::Stdout && !outlet.is_terminal);

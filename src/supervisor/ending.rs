@@ -37,7 +37,7 @@ impl Supervisor {
     /// Returns the pumps, which go on for as long as a background child writes.
     pub(super) async fn end(mut self) -> Vec<JoinHandle<()>> {
         let reason = self.stopped_for();
-        let code = reason
+        let mut code = reason
             .map(exit_code)
             .or(self.termination().map(Termination::exit_code))
             .unwrap_or(crate::OWN_ERROR);
@@ -45,6 +45,9 @@ impl Supervisor {
         self.console.drain();
         let now = self.clock.now();
         self.read(now);
+        if self.console.tell_lost_output(&self.links) && code == 0 {
+            code = 1;
+        }
         self.ledger.note(RunFact::Ended);
         self.recorder.record.interrupts = self.ledger.interrupts().to_vec();
         if self.stop.is_some() && reason.is_none() {
@@ -71,9 +74,6 @@ impl Supervisor {
         self.traces.release_user_logs();
         drop((self.keyboard, self.owner));
         self.links.close(code).await;
-        if self.scanner.scan().is_ok_and(|tree| !tree.members.is_empty()) {
-            self.traces.plug();
-        }
         self.store.prune();
         pumps
     }

@@ -104,6 +104,8 @@ struct Supervisor {
     ledger: Ledger,
     interrupter: Interrupter,
     stop: Option<Stop>,
+    /// Held by a service from its first change on.
+    inhibitor: Option<os::inhibitor::Inhibitor>,
 }
 
 /// The body of the supervisor's process. `replaces_another` if an earlier one has died.
@@ -191,6 +193,7 @@ impl Supervisor {
             ledger: Ledger::open(launch.run.ledger.try_clone()?),
             interrupter: Interrupter::default(),
             stop: None,
+            inhibitor: None,
             directory,
         })
     }

@@ -250,9 +250,6 @@ impl Traces {
         // Every copy has to be told, also after one that is still at work.
         copies.filter(|(copy, _)| !copy.finish()).count() == 0
     }
-
-    /// Nothing is left to do for background children: a Terraform whose trace has gone writes none.
-    pub fn plug(&self) {}
 }
 
 impl TraceFile {

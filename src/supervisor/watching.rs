@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::links::OWNER;
 use super::{CommandState, Launcher, Supervisor};
 use crate::live::Attention;
+use crate::os::inhibitor::Inhibitor;
 use crate::os::program::Termination;
 use crate::protocol::Reply;
 use crate::record::Reason;
@@ -197,8 +198,10 @@ impl Supervisor {
         if self.stop.is_none() {
             self.traces.retire(&held);
         }
-        if !held.is_empty() && self.directory.is_nearly_full() && !self.directory.has_room() {
-            self.guard.lose("the disk that holds its trace is full");
+        if self.recorder.record.service.is_some()
+            && self.guard.with(|live| live.has_begun_changes()) == Some(true)
+        {
+            self.inhibitor.get_or_insert_with(|| Inhibitor::hold(&self.recorder.record.id));
         }
         true
     }

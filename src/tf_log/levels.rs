@@ -129,11 +129,6 @@ fn can_use_sink(program: &Path) -> bool {
         && File::options().read(true).append(true).open(NOWHERE).is_ok()
 }
 
-/// The same, for a program that is not known.
-pub fn for_trace(given: &Variables, trace: &Path, keep_logs: bool) -> Variables {
-    for_program(Path::new(""), given, trace, keep_logs)
-}
-
 /// What `current` would be without tfwatch, which turned `given` into `set` at the launch, and may
 /// have set more for a Terraform that this process runs below.
 pub fn without_ours(current: &Variables, given: &Variables, set: &Variables) -> Variables {

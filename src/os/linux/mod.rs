@@ -6,6 +6,7 @@ mod details;
 pub mod disk;
 mod identity;
 pub mod inherited;
+pub mod inhibitor;
 mod scanner;
 mod traffic;
 
@@ -56,12 +57,6 @@ pub fn inherited_descriptors() -> Vec<RawFd> {
 /// A short name for an open directory: a socket's address holds only 107 bytes.
 pub fn short_path(directory: &File) -> PathBuf {
     format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
-}
-
-/// Frees the disk under part of a file, leaving its length and offsets as they are.
-pub fn punch_hole(file: &File, start: u64, end: u64) {
-    let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-    fallocate(file, flags, start as i64, (end - start) as i64).or_log("free part of a file");
 }
 
 /// Sets disk aside for an empty file, so that it can still be written when the disk is full.
