@@ -33,6 +33,7 @@ use crate::failure::OrLog;
 use crate::identify::Scanner;
 use crate::inspect::Inspector;
 use crate::launch::Launch;
+use crate::lookup::Lookups;
 use crate::os;
 use crate::os::program::Termination;
 use crate::process::{Identity, ProcessTree, TraceId};
@@ -96,6 +97,7 @@ struct Supervisor {
     alarm: Alarm,
     scanner: Scanner,
     inspector: Inspector,
+    lookups: Lookups,
     tree: ProcessTree,
     /// Every Terraform that has been sampled with a trace.
     traces_held: FxHashMap<Identity, TraceId>,
@@ -186,6 +188,7 @@ impl Supervisor {
             alarm: Alarm::new(directory.0.clone(), events),
             scanner: Scanner::new(os::Lister::new(keeper_pid)),
             inspector: Inspector::default(),
+            lookups: Lookups::default(),
             tree: ProcessTree::default(),
             traces_held: FxHashMap::default(),
             guard: Guard::new(recorder::live_run(launch, &words)),

@@ -112,6 +112,7 @@ impl Supervisor {
             self.sample(now);
         }
         let verdict = self.guard.trusting(|live| live.tick(attention, now)).unwrap_or_default();
+        self.guard.with(|live| self.lookups.serve(live.declared_limits(), &self.tree));
         let until_timeout = if let Limit::After(timeout) = self.pace.timeout {
             Some(timeout.saturating_sub(now.0))
         } else {

@@ -53,7 +53,7 @@ impl Terraform {
                 (command.host, command.heard) = (command.host.take().or(host.clone()), true)
             }
             WorkEvent::Printed { text, .. } => running.printed(text, now),
-_ => {}
+            _ => {}
         }
         true
     }
