@@ -23,7 +23,7 @@ pub fn announce(record: &Record) -> Option<String> {
     if was_cut || !record.stalls.is_empty() {
         append("GITHUB_OUTPUT", &outputs(record));
     }
-    if !was_cut && record.errored_state.is_empty() {
+    if !was_cut && !report::needs_attention(record) {
         return None;
     }
     let summary = report::render(record, Format::Markdown);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, setsid};
 
-use crate::masking::patterns;
+use crate::masking;
 use crate::record::Record;
 use crate::text::{printable, spoken};
 
@@ -67,7 +67,7 @@ pub(crate) fn run_limited(command: &mut Command, input: &[u8], limit: Duration) 
 
 /// The last line that says something, with secrets masked.
 pub(crate) fn last_line(output: &[u8]) -> String {
-    patterns::line(String::from_utf8_lossy(output).trim_end().lines().next_back().unwrap_or_default())
+    masking::line(String::from_utf8_lossy(output).trim_end().lines().next_back().unwrap_or_default())
 }
 
 fn unnamed_file() -> io::Result<File> {

@@ -10,7 +10,7 @@ use nix::sys::utsname::uname;
 use nix::unistd::{User, getuid};
 
 use crate::identify;
-use crate::masking::patterns;
+use crate::masking;
 use crate::record::RunOrigin;
 
 /// Reads one variable. An empty one counts as unset.
@@ -51,7 +51,7 @@ pub fn of_run(command: &[OsString]) -> RunOrigin {
         },
         commit: checked_out_commit(&directory)
             .or_else(|| first(&COMMIT_VARIABLES, &variable).and_then(commit_id)),
-        ci_url: ci_url(&variable).map(|url| patterns::line(&url)),
+        ci_url: ci_url(&variable).map(|url| masking::url(&url)),
     }
 }
 

@@ -29,7 +29,7 @@ pub fn describe(flags: &Flags) -> Result<String> {
     text += &alerts(&layer);
     let (files, is_complete) = search::files_below(&sources.directory);
     for path in files.iter().filter(|path| !sources.project_files.contains(path)) {
-        text += &own_file(path, &sources)?;
+        text += &own_file(path, &sources);
     }
     if !is_complete {
         let most = count(search::MOST_ENTRIES);
@@ -78,8 +78,17 @@ fn alerts(layer: &Layer) -> String {
 }
 
 /// A subdirectory's file is shown as comments, since it holds only for the Terraforms that work there.
-fn own_file(path: &Path, sources: &SettingSources) -> Result<String> {
-    let layer = Layer::default().over(file::read(path, Author::Repository)?);
+fn own_file(path: &Path, sources: &SettingSources) -> String {
+    let text = match file::read(path, Author::Repository) {
+        Ok(layer) => own_settings(&Layer::default().over(layer), sources),
+        Err(error) => format!("{error:#}\nUntil that is fixed, work there is not interrupted for a stall."),
+    };
+    let directory = path.parent().and_then(|it| it.strip_prefix(&sources.directory).ok()).unwrap_or(path);
+    let lines: String = text.lines().filter(|it| !it.is_empty()).map(|it| format!("#   {it}\n")).collect();
+    format!("\n# For work in {}:\n{lines}", printable(&directory.to_string_lossy()))
+}
+
+fn own_settings(layer: &Layer, sources: &SettingSources) -> String {
     let mut text = String::new();
     for key in STALL_KEYS {
         if !layer.limits.contains_key(key) && (key != "warn_only" || layer.warn_only.is_none()) {
@@ -92,12 +101,9 @@ fn own_file(path: &Path, sources: &SettingSources) -> Result<String> {
         } else {
             " (ignored: it can only be set for a whole run)"
         };
-        text += &format!("{}{remark}\n", stall_line(key, &layer).trim_end());
+        text += &format!("{}{remark}\n", stall_line(key, layer).trim_end());
     }
-    text += &rules(&layer);
-    let directory = path.parent().and_then(|it| it.strip_prefix(&sources.directory).ok()).unwrap_or(path);
-    let lines: String = text.lines().filter(|it| !it.is_empty()).map(|it| format!("#   {it}\n")).collect();
-    Ok(format!("\n# For work in {}:\n{lines}", printable(&directory.to_string_lossy())))
+    text + &rules(layer)
 }
 
 fn line(setting: &str, source: &str) -> String {

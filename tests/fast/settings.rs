@@ -303,5 +303,6 @@ fn a_units_file_that_cannot_be_followed_says_so_and_costs_no_interrupt() {
         let (found, notices) = unit_window(&sandbox, &Flags::default(), "db");
         assert_eq!(found, window, "{text}");
         assert_holds(&notices, &[notice]);
+        assert_holds(&config(&sandbox, "tfwatch config"), &["# For work in db:", "db/tfwatch.toml:2"]);
     }
 }
