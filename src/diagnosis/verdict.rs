@@ -74,17 +74,14 @@ pub fn write(record: &mut Record, witnesses: &[Witness<'_>], queue: &UnitQueue, 
             resume,
         });
     }
+    // A Terraform that bypassed the shim may have been any unit's.
+    let has_unplaced = witnesses.iter().any(|it| it.terraform.origin.unit.is_none() && it.is_operation());
     let started: Vec<_> = by_unit.keys().filter_map(|unit| queue.find(unit)).map(|it| &it.path).collect();
     for queued in queue.0.iter().filter(|queued| !started.contains(&&queued.path)) {
         let unit = unit_directory(&queued.path, by_unit.keys().copied(), queue, here.as_deref());
         let resume = commands(None).within(Some(&unit), here.as_deref()).resume_unit();
-        record.units.push(Unit {
-            unit,
-            outcome: Some(UnitOutcome::NotStarted),
-            state: None,
-            changes: None,
-            resume,
-        });
+        let outcome = (queued.did_not_run || !has_unplaced).then_some(UnitOutcome::NotStarted);
+        record.units.push(Unit { unit, outcome, state: None, changes: None, resume });
     }
 
     let mut unfinished = latest_in_each_directory(witnesses, Witness::is_operation)
@@ -147,6 +144,9 @@ fn worst<T: Copy + PartialEq>(values: &[Option<T>], worst: T) -> Option<T> {
 
 /// An apply outweighs a plan in the same directory, and a retry replaces all but what was done before it.
 fn changes(witnesses: &[Witness<'_>]) -> Option<Changes> {
+    if witnesses.iter().any(|it| it.terraform.is_mixed) {
+        return None;
+    }
     let mut by_place = BTreeMap::<_, (bool, Changes)>::new();
     for witness in witnesses {
         let Some(mut latest) = witness.changes() else { continue };
@@ -240,6 +240,7 @@ impl<'a> Witness<'a> {
         match terraform.custody.writing {
             _ if terraform.printed.state_not_saved() => Some(false),
             Writing::Failed => Some(false),
+            _ if terraform.is_mixed => None,
             Writing::Over => Some(true),
             Writing::Needed if terraform.was_killed => Some(false),
             Writing::NotNeeded if terraform.is_traced && !terraform.outside.is_remote() => Some(true),
@@ -252,6 +253,7 @@ impl<'a> Witness<'a> {
         let is_off = terraform.invocation.as_ref().is_some_and(|invocation| !invocation.locks());
         match custody.lock {
             _ if terraform.printed.lock_not_released() => Some(LockOutcome::Held),
+            _ if terraform.is_mixed => None,
             _ if is_off || terraform.printed.lock_not_acquired() => Some(LockOutcome::None),
             LockHold::Unused => Some(LockOutcome::None),
             // An operation logs that it asks for the lock, so it ended before that.

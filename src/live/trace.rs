@@ -113,6 +113,7 @@ impl LiveTrace {
             {
                 self.terraform.turn_to(Stage::Core, now);
             }
+            self.terraform.is_mixed |= holders.len() > 1;
             if let [only] = holders {
                 self.terraform.learn_from(only);
             }

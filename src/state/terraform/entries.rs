@@ -119,6 +119,7 @@ impl Terraform {
             }
             CoreEvent::Launched(ref argv) => {
                 self.turn_to(Stage::Core, now);
+                self.is_mixed |= self.graph.has_open_work();
                 self.tally.is_interrupted = false;
                 if self.custody.writing == Writing::Over {
                     self.custody.writing = Writing::NotNeeded;

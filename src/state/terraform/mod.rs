@@ -63,6 +63,8 @@ pub struct Terraform {
     pub interrupts: usize,
     /// tfwatch has killed it.
     pub was_killed: bool,
+    /// Several Terraforms have written the trace at once, so its counts and its lock may be any one's.
+    pub is_mixed: bool,
 
     /// The lock that its output says another run holds.
     pub lock: Option<Lock>,
