@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::silences::{from_millis, to_millis};
-use super::times;
+use super::{stack, times};
 use crate::address::{self, Kind};
 use crate::record::{Action, Cause, Outcome, Record, Silence, Timings};
 use crate::settings::{Settings, Windows};
@@ -19,6 +19,22 @@ const MARGIN: u64 = 2;
 /// The most that a settings file may hold.
 const MOST_RULES: usize = 1000;
 const LONGEST_WINDOW: Duration = Duration::from_hours(365 * 24);
+
+/// What a rule applies to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RuleScope {
+    pattern: String,
+    unit: Option<String>,
+}
+
+impl RuleScope {
+    /// A unit is named only by a path below the run's directory, which is the same on every machine.
+    fn of(vertex: &str, unit: Option<&str>, record: &Record) -> Self {
+        let unit = stack(unit, record.directory.as_deref().unwrap_or_default());
+        let is_below = !unit.is_empty() && !unit.starts_with(['/', '.']);
+        Self { pattern: address::any_instance(vertex), unit: is_below.then(|| unit.to_owned()) }
+    }
+}
 
 /// The windows that some work needs, and the sentence that says why.
 struct Need {
@@ -133,7 +149,7 @@ fn need(silence: &Silence, timings: &Timings, record: &Record) -> Need {
     }
 }
 
-fn add(needs: &mut BTreeMap<String, Need>, key: String, need: Need) {
+fn add(needs: &mut BTreeMap<RuleScope, Need>, key: RuleScope, need: Need) {
     match needs.get_mut(&key) {
         Some(known) => known.merge(need),
         None => _ = needs.insert(key, need),
@@ -143,7 +159,7 @@ fn add(needs: &mut BTreeMap<String, Need>, key: String, need: Need) {
 /// The text of the file.
 pub fn settings_file(records: &[Record]) -> String {
     let finished: Vec<_> = records.iter().filter(|record| has_finished(record)).collect();
-    let mut by_pattern = BTreeMap::new();
+    let mut by_scope = BTreeMap::new();
     let mut outside_graph = Vec::new();
     for record in &finished {
         let timings = record.timings.clone().unwrap_or_else(|| timings_from_timeline(record));
@@ -155,7 +171,7 @@ pub fn settings_file(records: &[Record]) -> String {
                     if !is_only_read(vertex) {
                         need.window = change_window;
                     }
-                    add(&mut by_pattern, address::any_instance(vertex), need);
+                    add(&mut by_scope, RuleScope::of(vertex, silence.unit.as_deref(), record), need);
                 }
                 None => {
                     let own_window = from_millis(timings.window_ms);
@@ -166,17 +182,18 @@ pub fn settings_file(records: &[Record]) -> String {
             }
         }
     }
-    if by_pattern.len() > MOST_RULES {
-        for (pattern, need) in std::mem::take(&mut by_pattern) {
-            add(&mut by_pattern, format!("*{}*", Kind::of(&pattern).title()), need);
+    if by_scope.len() > MOST_RULES {
+        for (scope, need) in std::mem::take(&mut by_scope) {
+            let pattern = format!("*{}*", Kind::of(&scope.pattern).title());
+            add(&mut by_scope, RuleScope { pattern, unit: None }, need);
         }
     }
-    let mut text = heading(finished.len(), by_pattern.is_empty() && outside_graph.is_empty());
+    let mut text = heading(finished.len(), by_scope.is_empty() && outside_graph.is_empty());
     text += &stall_table(outside_graph);
-    let mut rules: Vec<_> = by_pattern.into_iter().collect();
+    let mut rules: Vec<_> = by_scope.into_iter().collect();
     // The first rule that matches wins, so where two patterns overlap the longer window does.
     rules.sort_by_key(|(_, need)| std::cmp::Reverse(need.window));
-    text.extend(rules.iter().map(|(pattern, need)| rule(pattern, need)));
+    text.extend(rules.iter().map(|(scope, need)| rule(scope, need)));
     text
 }
 
@@ -215,8 +232,9 @@ fn stall_table(needs: Vec<(Need, Limit)>) -> String {
     )
 }
 
-fn rule(pattern: &str, need: &Need) -> String {
-    format!("\n# {}\n[[rule]]\nmatch = {}\n{}", need.reason, quoted(pattern), windows(need))
+fn rule(scope: &RuleScope, need: &Need) -> String {
+    let unit = scope.unit.as_deref().map(|unit| format!("unit = {}\n", quoted(unit))).unwrap_or_default();
+    format!("\n# {}\n[[rule]]\nmatch = {}\n{unit}{}", need.reason, quoted(&scope.pattern), windows(need))
 }
 
 fn windows(need: &Need) -> String {

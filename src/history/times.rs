@@ -13,7 +13,7 @@ use crate::text::between;
 const RECENT: usize = 5;
 
 /// A record lists this many of its spans before its timeline.
-pub const SLOWEST: usize = 20;
+const SLOWEST: usize = 20;
 
 /// What is done to a resource. A create tells nothing about a delete or a refresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -10,7 +10,8 @@ use crate::history::estimate::{Estimate, estimate};
 use crate::history::silences::{Silences, to_millis};
 use crate::history::{self, History, rules};
 use crate::record::{
-    Changes, Outcome, Phase, Record, ResourceCounts, RunProgress, Silence, Span, Timings, WorkProgress,
+    Changes, Outcome, Phase, Record, ResourceCounts, RunProgress, Silence, Span, Timings, UnitOutcome,
+    WorkProgress,
 };
 use crate::state::terraform::Terraform;
 use crate::state::timeline;
@@ -58,7 +59,7 @@ impl LiveRun {
         silences.into_iter().for_each(|silence| self.experience.silences.note(silence));
     }
 
-    /// `wall` is the time at `now`.
+    /// Called when the record's `units` are up to date. `wall` is the time at `now`.
     pub(super) fn add_progress(&self, record: &mut Record, now: Moment, wall: Timestamp) {
         record.warn_only = self.settings.warn_only;
         let silences = self.experience.silences.for_record();
@@ -75,7 +76,7 @@ impl LiveRun {
         record.progress = Some(RunProgress {
             resources: self.resource_counts(),
             seconds_planning: estimate.planning.map(seconds),
-            estimate_is_partial: estimate.is_partial,
+            estimate_is_partial: estimate.is_partial || self.has_unforeseen_units(record),
             work: clocks.iter().filter_map(|clock| self.work_progress(clock, now, wall)).collect(),
         });
     }
@@ -89,6 +90,12 @@ impl LiveRun {
             }
             _ => Estimate::default(),
         }
+    }
+
+    /// Only an earlier run of the same command tells how long the units that have not started will take.
+    fn has_unforeseen_units(&self, record: &Record) -> bool {
+        self.experience.history.as_ref().is_some_and(|history| history.course.is_none())
+            && record.units.iter().any(|unit| unit.outcome == Some(UnitOutcome::NotStarted))
     }
 
     /// The changes once some Terraform applies, and until then the resources of the plans.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::story;
 use super::story::Story;
-use crate::record::{Blocker, Outcome, Phase, Record, ResourceCounts, WorkProgress};
+use crate::record::{Blocker, Cause, Outcome, Phase, Record, ResourceCounts, WorkProgress};
 use crate::text::{between, count, name_of, printable, some_of, spoken, typed};
 
 const COMMAND_LENGTH: usize = 36;
@@ -19,12 +19,12 @@ pub fn headline(record: &Record) -> String {
 }
 
 pub fn headline_at(record: &Record, now: Timestamp) -> String {
-    let story = Story::brief(record);
+    let story = Story::of(record);
     let names: Vec<_> = story.findings.iter().flat_map(|finding| &finding.names).collect();
     let work = story
         .findings
         .first()
-        .map(|first| format!("{}: {} ({})", some_of(&names, 1), first.state, first.cause));
+        .map(|first| format!("{}{}: {} ({})", some_of(&names, 1), first.place, first.state, first.cause));
     let outlook = work.as_ref().and_then(|_| outlook(record, now));
     let parts: Vec<_> = [how_far(record, now), work, outlook].into_iter().flatten().collect();
     if parts.is_empty() { verdict(record) } else { parts.join("; ") }
@@ -189,6 +189,7 @@ fn cells(record: &Record, now: Timestamp) -> [String; 6] {
 pub(super) fn cause_and_detail(blocker: &Blocker) -> String {
     match blocker.detail.as_str() {
         "" => name_of(blocker.cause),
+        detail if blocker.cause == Cause::Unknown => printable(detail),
         detail => format!("{}: {}", name_of(blocker.cause), printable(detail)),
     }
 }

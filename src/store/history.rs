@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::Store;
 use crate::failure::OrLog;
-use crate::history::times::SLOWEST;
 use crate::history::{History, is_earlier_run_of};
 use crate::record::Record;
 
@@ -32,17 +31,14 @@ pub fn add_timelines(records: &mut [Record], load: impl Fn(usize, &Record) -> Re
     order.sort_by_key(|&index| index >= NEWEST && changed_nothing(&records[index]));
     let mut spans_read = 0;
     for index in order {
+        if spans_read >= SPANS_READ {
+            return;
+        }
         let record = &mut records[index];
-        match &record.timings {
-            _ if !record.timeline.is_empty() => {}
-            // Then they are all that it has.
-            Some(timings) if timings.slowest.len() < SLOWEST => record.timeline = timings.slowest.clone(),
-            _ if spans_read >= SPANS_READ => {}
-            _ => {
-                let whole = load(index, record).or_log("read a record's timeline");
-                record.timeline = whole.map(|whole| whole.timeline).unwrap_or_default();
-                spans_read += record.timeline.len();
-            }
+        if record.timeline.is_empty() {
+            let whole = load(index, record).or_log("read a record's timeline");
+            record.timeline = whole.map(|whole| whole.timeline).unwrap_or_default();
+            spans_read += record.timeline.len();
         }
     }
 }

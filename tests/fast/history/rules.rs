@@ -91,6 +91,14 @@ fn work_outside_the_graph_lengthens_the_window_that_it_has() {
 }
 
 #[test]
+fn a_rule_is_for_the_unit_that_needed_it() {
+    let in_unit = |unit: &str| Silence { unit: Some(unit.into()), ..silent("a.b", Action::Create, 40) };
+    let settings = read_back(&settings_file(&[run_with(["/work/eu/db", "/work"].map(in_unit).into())]));
+    let units: Vec<_> = settings.rules.iter().map(|rule| rule.unit.as_deref()).collect();
+    assert_eq!(units, [None, Some("eu/db")]);
+}
+
+#[test]
 fn only_runs_that_finished_are_spared() {
     let hung = |outcome| Record { outcome, ..run_with(vec![silent("a.b", Action::Create, 30)]) };
     assert_eq!(rules(&[Outcome::Stalled, Outcome::Stopped, Outcome::Lost].map(hung)), [""; 0]);

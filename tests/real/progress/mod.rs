@@ -2,6 +2,7 @@
 
 mod estimate;
 mod rules;
+mod service_as_root;
 mod view;
 
 use serde_json::Value;
@@ -48,7 +49,7 @@ fn pretend_it_was_slow(project: &Project) {
     for span in record["timeline"].as_array_mut().unwrap().iter_mut().filter(is_create) {
         span["end_ms"] = (span["start_ms"].as_u64().unwrap() + 1_000_000).into();
     }
-    record["timings"]["slowest"] = record["timeline"].clone();
+
     let path = format!("../home/.local/state/tfwatch/{}.json", record["id"].as_str().unwrap());
     project.write(&path, &tfwatch::text::json(&serde_json::from_value::<Record>(record).unwrap()));
 }
