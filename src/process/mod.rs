@@ -127,18 +127,10 @@ pub enum Role {
 
 /// Whether a variable changes what a Terraform command line means.
 pub fn shapes_invocation(name: &str) -> bool {
-    const TERRAGRUNT: [&str; 8] = [
-        "TG_DOWNLOAD_DIR",
-        "TERRAGRUNT_DOWNLOAD",
-        "TG_TF_PATH",
-        "TERRAGRUNT_TFPATH",
-        "TG_CONFIG",
-        "TERRAGRUNT_CONFIG",
-        "TG_IAM_ASSUME_ROLE",
-        "TERRAGRUNT_IAM_ROLE",
-    ];
+    let is_terragrunts =
+        name.starts_with("TERRAGRUNT_") || name.starts_with("TG_") && !name.starts_with("TG_CTX_");
     matches!(name, "TF_WORKSPACE" | "TF_DATA_DIR" | "AWS_PROFILE")
-        || TERRAGRUNT.contains(&name)
+        || is_terragrunts
         || name.starts_with("TF_CLI_ARGS")
         || name.starts_with("TF_VAR_")
 }

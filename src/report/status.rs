@@ -32,7 +32,7 @@ pub fn headline_at(record: &Record, now: Timestamp) -> String {
 
 /// `terraform apply succeeded after 3m`
 pub fn verdict(record: &Record) -> String {
-    Story::brief(record).verdict
+    Story::of(record).verdict
 }
 
 pub(super) fn resources(record: &Record) -> Option<ResourceCounts> {

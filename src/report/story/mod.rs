@@ -57,10 +57,6 @@ impl Story {
             notes,
         }
     }
-
-    pub fn brief(record: &Record) -> Self {
-        Self::of(record)
-    }
 }
 
 impl Fact {
