@@ -16,6 +16,8 @@ pub const WITNESS_NAME: &CStr = c"tfw-witness";
 pub struct Shims {
     pub all: Vec<Identity>,
     pub children: FxHashSet<Identity>,
+    /// The ids of the processes that started them.
+    pub parents: FxHashSet<i32>,
     /// A shim has been killed, and the program that it ran goes on.
     pub has_orphan: bool,
     /// Each shim that runs a program, directly or through another shim, and that program.
@@ -37,6 +39,7 @@ impl Shims {
             }
             if is_named(process, SHIM_NAME) || process.argv.get(1).is_some_and(|word| word == SHIM_ARGUMENT) {
                 shims.all.push(process.id);
+                shims.parents.insert(parent);
                 above.push(process.id);
                 hidden.insert(process.id.pid, (parent, above));
                 return false;

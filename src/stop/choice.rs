@@ -74,6 +74,21 @@ pub fn foreground(
     chosen
 }
 
+/// Whom a SIGTERM to the wrappers' groups may reach: what a Ctrl-C would, and the background jobs that
+/// wait for a shim. Tunnels and services, which ignore SIGINT, are spared. Parents come first.
+pub fn to_terminate(
+    tree: &ProcessTree,
+    command: Identity,
+    parents_of_shims: &FxHashSet<i32>,
+    ignores_interrupt: impl Fn(Identity) -> bool,
+) -> Vec<NonTerraform> {
+    let waiting = tree.members.iter().filter(|it| parents_of_shims.contains(&it.id.pid));
+    let waiting = waiting.flat_map(|it| tree.ancestors(it).chain([it]));
+    let script: FxHashSet<_> =
+        waiting.chain(foreground(tree, command, &ignores_interrupt)).map(|it| it.id).collect();
+    safe_to_end(tree, tree.members.iter().filter(|it| script.contains(&it.id) || !ignores_interrupt(it.id)))
+}
+
 /// Those that neither are nor run a Terraform.
 pub fn safe_to_end<'a>(
     tree: &ProcessTree,
@@ -132,6 +147,14 @@ mod tests {
             let ignores = |process| ignoring.split(' ').any(|name| id(name) == process);
             assert_eq!(listed(foreground(&tree, id("bash"), ignores)), expected);
         }
+    }
+
+    #[test]
+    fn a_sigterm_spares_what_ctrl_c_would_unless_it_runs_terraform() {
+        let tree = tree("bash\n tunnel\n  helper\n job\n  subshell\n tee\nservice");
+        let ignores = |process| !["bash", "tee"].map(id).contains(&process);
+        let chosen = to_terminate(&tree, id("bash"), &[id("subshell").pid].into_iter().collect(), ignores);
+        assert_eq!(names(chosen, &tree), "bash job subshell tee");
     }
 
     #[test]

@@ -50,6 +50,7 @@ use guard::Guard;
 use keyboard::Keyboard;
 use links::{Event, Links};
 use recorder::Recorder;
+pub use stop::Wrappers;
 use stop::{Interrupter, Stop};
 use traces::Traces;
 use watching::Pace;

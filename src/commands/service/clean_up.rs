@@ -10,9 +10,10 @@ use crate::identify::Scanner;
 use crate::process::{Identity, ProcessTree};
 use crate::record::{ProcessState, Reason};
 use crate::stop::leftovers::Leftovers;
-use crate::stop::{NonTerraform, WrapperGroup, choice};
+use crate::stop::{NonTerraform, choice};
 use crate::store::ledger::{self, Ledger, RunFact};
 use crate::store::run_directory::{self, RunDirectory};
+use crate::supervisor::Wrappers;
 use crate::time::Moment;
 use crate::{os, store};
 
@@ -35,8 +36,8 @@ pub fn clean_up() -> Result<u8> {
         return Ok(0);
     }
     let mut ledger = Ledger::of(&run)?;
-    let command = ledger.command();
-    if let Some((by, command)) = Identity::of(std::process::id() as i32).zip(command) {
+    let command = ledger.command().unwrap_or_default();
+    if let Some(by) = Identity::of(std::process::id() as i32) {
         ledger.note(RunFact::Supervised { by, command });
     }
     if ledger.stops().next().is_none() {
@@ -46,19 +47,14 @@ pub fn clean_up() -> Result<u8> {
     let mut leftovers = Leftovers::default();
     if ledger.stops().count() > ledger.times_told() {
         let tree = stop_terraforms(&mut scanner, &mut ledger, &mut leftovers)?;
-        ledger.note(RunFact::Reopened { terragrunts: choice::terragrunts(&tree) });
-        if let Some(group) =
-            command.and_then(Identity::group).and_then(|group| WrapperGroup::of(group, &tree))
-        {
-            ledger::signal_group(group, Signal::SIGTERM, "every Terraform has gone");
-        }
-        ledger.note(RunFact::Told);
+        let wrappers = Wrappers { tree: &tree, shims: &scanner.shims, command, frozen: &[] };
+        wrappers.tell(&mut ledger, Some(Signal::SIGTERM));
     }
 
     let start = Instant::now();
     loop {
         let tree = scanner.scan()?;
-        let is_cleaning_up = command.is_some_and(Identity::is_alive) && start.elapsed() < TO_CLEAN_UP;
+        let is_cleaning_up = command.is_alive() && start.elapsed() < TO_CLEAN_UP;
         leftovers.refresh(&tree, |_| false);
         for (process, step) in leftovers.sweep(&tree, !is_cleaning_up, |_| true, Moment(start.elapsed())) {
             ledger::sweep(process, step);

@@ -6,12 +6,13 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::terraforms::kill;
+use super::wrappers::Wrappers;
 use super::{Stop, StopPhase, ignores_interrupt};
 use crate::os::program::Termination;
 use crate::process::{Identity, Process, Role};
 use crate::record::Reason;
+use crate::stop::choice;
 use crate::stop::plan::SETTLE;
-use crate::stop::{WrapperGroup, choice};
 use crate::store::ledger::{self, RunFact};
 use crate::supervisor::Supervisor;
 use crate::time::{Limit, Moment};
@@ -70,27 +71,16 @@ impl Supervisor {
             stop.trusts_success = true;
         }
 
-        // Before the signal, since a trap may start Terraform at once.
-        self.ledger.note(RunFact::Reopened { terragrunts: choice::terragrunts(&self.tree) });
         let frozen = std::mem::take(&mut stop.frozen).wrappers;
-        // Plain `timeout` takes its part of the script to a group of its own.
-        let members = frozen.iter().map(|it| it.id()).chain(self.scanner.shims.all.iter().copied());
-        let mut groups: Vec<_> = members.chain([self.command]).filter_map(Identity::group).collect();
-        groups.sort_unstable();
-        groups.dedup();
         let may_signal = cuts.as_ref().is_none_or(|earlier| earlier.living_step().is_none());
-        for group in groups.iter().filter_map(|&group| WrapperGroup::of(group, &self.tree)) {
-            if may_signal {
-                ledger::signal_group(group, signal, "every Terraform has gone");
-            }
-            ledger::signal_group(group, Signal::SIGCONT, "in case it is stopped");
-        }
-        self.ledger.note(RunFact::Told);
+        let wrappers =
+            Wrappers { tree: &self.tree, shims: &self.scanner.shims, command: self.command, frozen: &frozen };
+        let groups = wrappers.tell(&mut self.ledger, may_signal.then_some(signal));
         if cuts.is_none() && !clean_up.steps.is_empty() && self.command.may_be_signalled() {
             self.ledger.count(clean_up.steps[0].0, reason);
             self.save_interrupts();
         }
-        self.sweep(false, &groups, now);
+        self.sweep(false, if signal == Signal::SIGINT { &groups } else { &[] }, now);
 
         self.pace.timeout = Limit::Never;
         self.guard.with(|live| live.begin_clean_up(now));

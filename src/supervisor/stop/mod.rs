@@ -16,6 +16,7 @@ use crate::time::Moment;
 use clean_up::CleanUp;
 pub use terraforms::Interrupter;
 use wrappers::Frozen;
+pub use wrappers::Wrappers;
 
 /// Once Terraform has gone, a reader such as `tee` that is still busy gets this long for its last lines.
 const LAST_LINES: Duration = Duration::from_millis(300);

@@ -1,15 +1,17 @@
-//! Holds the wrappers of a Terraform that passed the shim by. Each is frozen while Terraform shuts
-//! down, so that it can neither signal it on a timer nor start its next command.
+//! Holds wrappers while Terraform shuts down, and tells them of the stop afterwards. Only those of a
+//! Terraform that passed the shim by need holding. Each is frozen, so that it can neither signal
+//! Terraform on a timer nor start its next command.
 
 use nix::sys::signal::Signal;
 use rustc_hash::FxHashMap;
 
+use super::ignores_interrupt;
 use crate::identify::Shims;
 use crate::os::Listeners;
 use crate::process::{Identity, Process, ProcessTree, Role};
 use crate::record::ProcessState;
-use crate::stop::{NonTerraform, choice};
-use crate::store::ledger;
+use crate::stop::{NonTerraform, WrapperGroup, choice};
+use crate::store::ledger::{self, Ledger, RunFact};
 
 #[derive(Default)]
 pub struct Frozen {
@@ -37,6 +39,50 @@ impl Frozen {
                 _ => {}
             }
         }
+    }
+}
+
+/// A run's wrappers at a look that found no Terraform.
+pub struct Wrappers<'a> {
+    pub tree: &'a ProcessTree,
+    pub shims: &'a Shims,
+    pub command: Identity,
+    pub frozen: &'a [NonTerraform],
+}
+
+impl Wrappers<'_> {
+    /// Sends the signal, lets all go on, and releases the shims. Returns the process groups that it told.
+    pub fn tell(&self, ledger: &mut Ledger, signal: Option<Signal>) -> Vec<i32> {
+        const WHY: &str = "every Terraform has gone";
+        // Before the signal, since a trap may start Terraform at once.
+        ledger.note(RunFact::Reopened { terragrunts: choice::terragrunts(self.tree) });
+        // Plain `timeout` takes its part of the script to a group of its own.
+        let members = self.frozen.iter().map(|it| it.id()).chain(self.shims.all.iter().copied());
+        let mut ids: Vec<_> = members.chain([self.command]).filter_map(Identity::group).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let groups: Vec<_> = ids.iter().filter_map(|&group| WrapperGroup::of(group, self.tree)).collect();
+        match signal {
+            Some(Signal::SIGINT) => {
+                groups.iter().for_each(|&group| ledger::signal_group(group, Signal::SIGINT, WHY))
+            }
+            Some(signal) => {
+                let mut chosen =
+                    choice::to_terminate(self.tree, self.command, &self.shims.parents, ignores_interrupt);
+                chosen.retain(|it| it.id().group().is_some_and(|group| ids.contains(&group)));
+                chosen.into_iter().for_each(|wrapper| ledger::signal(wrapper, signal, WHY));
+                // A version manager below a shim may be about to start its Terraform.
+                for &child in &self.shims.children {
+                    ledger.note(RunFact::Asked { child, is_sigterm: true });
+                }
+            }
+            None => {}
+        }
+        groups
+            .iter()
+            .for_each(|&group| ledger::signal_group(group, Signal::SIGCONT, "in case it is stopped"));
+        ledger.note(RunFact::Told);
+        ids
     }
 }
 

@@ -1,6 +1,10 @@
 //! How runs are stopped, whoever asks and whatever wraps Terraform.
 
+mod clean_up;
 mod control;
+mod grace;
+mod shim;
 mod signals;
 mod terragrunt;
+mod twins;
 mod wrappers;

@@ -3,6 +3,7 @@
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
+use super::twins::{INTERRUPTED_ONCE, ctrl_c, same, saved};
 use crate::support::apply::{HELD, HeldApply, RESOURCES, blockers};
 use crate::support::backend::Backend;
 use crate::support::{Tool, sleep};
@@ -163,5 +164,35 @@ fn a_hook_that_hangs_is_a_local_command() {
         assert_eq!(record["blockers"][0]["process"]["name"], "sleep");
         assert!(!stack.apply.has("next"));
         stack.apply.assert_no_process_left();
+    }
+}
+
+#[test]
+fn the_summary_and_the_report_file_are_written_after_a_stop() {
+    let found = same(|prefix| {
+        let stack = Stack::new(NEW, Tool::TERRAFORM, false);
+        stack.unit("stuck", "", &(stack.apply.backend.block() + RESOURCES));
+        let run =
+            stack.apply.start(&format!("{prefix} terragrunt run --all --report-file report.json apply"));
+        ctrl_c(&run);
+        let run = run.finish();
+        let has_summary = (run.stdout + &run.stderr).contains("Run Summary");
+        (saved(&stack.apply), has_summary, stack.apply.read("report.json").contains("stuck"))
+    });
+    assert_eq!(found, (INTERRUPTED_ONCE.into(), true, true));
+}
+
+#[test]
+fn the_unit_is_its_own_directory_wherever_terragrunt_keeps_its_copy() {
+    for (terragrunt, variable, cache) in
+        [(NEW, "TG_DOWNLOAD_DIR", ".terragrunt-cache"), (OLD, "TERRAGRUNT_DOWNLOAD", "../downloads")]
+    {
+        let stack = Stack::new(terragrunt, Tool::TERRAFORM, false);
+        stack.unit("stuck", "terraform { source = \"./\" }\n", &(stack.apply.backend.block() + RESOURCES));
+        let run =
+            stack.apply.start(&format!("{variable}=$PWD/{cache} exec tfwatch -- {}", stack.apply_all()));
+        ctrl_c(&run);
+        run.finish().assert_code(130);
+        assert_eq!(stack.apply.record()["blockers"][0]["unit"], stack.apply.path("stuck").to_str().unwrap());
     }
 }
