@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGINT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 use nix::sys::signal::{SigHandler, SigSet, signal};
-use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setpgid};
+use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, getsid, setpgid};
 
 use super::terminal::SharedTerminal;
 use crate::failure::OrLog;
@@ -54,7 +54,7 @@ pub fn run(mut command: Command, mut ledger: Ledger) -> u8 {
     let mut resident = Resident { ledger, signals, parent: getppid(), supervised_at: Instant::now() };
 
     let mut stops_over = resident.ledger.times_reopened();
-    if resident.ledger.has_stopped_terragrunt(resident.parent.as_raw()) {
+    if resident.ledger.is_stopped_terragrunt(resident.parent.as_raw(), getsid(None).ok().map(Pid::as_raw)) {
         stops_over -= 1;
     }
     if resident.is_stopping(stops_over) {

@@ -128,9 +128,12 @@ impl Ledger {
         self.facts.iter().filter(|fact| matches!(fact, RunFact::Reopened { .. })).count()
     }
 
-    /// Whether the process with this id is a Terragrunt that has been told of a stop.
-    pub fn has_stopped_terragrunt(&self, pid: i32) -> bool {
-        let is_it = |terragrunt: &Identity| terragrunt.pid == pid && terragrunt.is_alive();
+    /// Whether a Terraform with this parent comes from a Terragrunt that has been told of a stop. That
+    /// may have exited just after starting it, and left it to the `keeper`.
+    pub fn is_stopped_terragrunt(&self, parent: i32, keeper: Option<i32>) -> bool {
+        let is_it = |terragrunt: &Identity| {
+            if terragrunt.is_alive() { terragrunt.pid == parent } else { keeper == Some(parent) }
+        };
         self.facts
             .iter()
             .any(|fact| matches!(fact, RunFact::Reopened { terragrunts } if terragrunts.iter().any(is_it)))

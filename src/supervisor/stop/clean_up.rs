@@ -114,16 +114,23 @@ impl Supervisor {
     /// Tells whether the command and every Terraform have ended.
     fn tend_clean_up(&mut self, now: Moment) -> bool {
         // Terragrunt 0.67 answers a signal by retrying, and goes on to the units in its queue.
-        let is_late = |terraform: &&Process| self.ledger.has_stopped_terragrunt(terraform.parent);
+        let is_late =
+            |terraform: &&Process| self.ledger.is_stopped_terragrunt(terraform.parent, self.session);
         let outers =
             self.tree.members.iter().filter(|it| matches!(it.role, Role::Terraform | Role::OuterTerraform));
         let late: Vec<_> =
             outers.filter(is_late).flat_map(|it| choice::family(&self.tree, it.id)).map(|it| it.id).collect();
         self.survey(|terraform| late.contains(&terraform.id).then_some(Reason::Stop), now);
         self.take_steps(now);
-        let has_ended = self.termination().is_some() && self.tree.terraforms().next().is_none();
+        let has_ended = self.has_clean_up_ended();
         self.sweep(has_ended, &[], now);
         has_ended
+    }
+
+    fn has_clean_up_ended(&self) -> bool {
+        self.termination().is_some()
+            && self.tree.terraforms().next().is_none()
+            && self.scanner.shims.all.is_empty()
     }
 
     fn note_how_script_ended(&mut self, may_have_gone_on: bool, reason: Reason) {
@@ -147,7 +154,7 @@ impl Supervisor {
         now: Moment,
     ) -> String {
         let StopPhase::CleanUp(clean_up) = &stop.phase else { return "already stopping".into() };
-        if self.termination().is_some() && self.tree.terraforms().next().is_none() {
+        if self.has_clean_up_ended() {
             return "already stopping".into();
         }
         let note = match clean_up.living_step() {

@@ -70,9 +70,11 @@ fn sigterm_during_a_long_read_of_remote_state_leaves_no_lock() {
 fn a_terraform_that_is_killed_after_its_whole_grace_leaves_the_way_to_unlock() {
     let backend = Backend::start();
     let project = Project::ready(Tool::TERRAFORM, &backend.block());
-    backend.stored().silent = vec!["UNLOCK"];
+    backend.stored().silent = vec!["GET"];
     let mut run = project.spawn("tfwatch --grace 5s -- terraform plan");
-    wait_for_request(&backend, "UNLOCK");
+    wait_until("it reads with the lock held", || {
+        backend.stored().requests.ends_with(&["LOCK".into(), "GET".into()])
+    });
     run.signal(Signal::SIGTERM);
     sleep(3.0);
     assert!(run.is_running());

@@ -69,7 +69,8 @@ fn check_stack(terragrunt: Tool, tool: Tool, absolute_binary: bool) {
     );
     stack.unit("queued", "dependencies { paths = [\"../stuck\"] }\n", &running("touch $HERE/next"));
     let run = stack.apply.run(&format!("tfwatch --stall 4s -- {}", stack.apply_all())).assert_code(124);
-    assert!(run.stdout.contains("Interrupt received"), "Terraform's last words are shown: {run:?}");
+    let output = run.stdout + &run.stderr;
+    assert!(output.contains("Interrupt received"), "Terraform's last words are shown: {output}");
     assert_eq!((healthy.resources(), healthy.is_locked()), (vec!["work".to_owned()], false));
     let record = stack.apply.assert_stopped_cleanly("stalled", 124, "stall");
     assert_eq!(blockers(&record), HELD);
