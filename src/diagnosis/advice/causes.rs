@@ -293,7 +293,7 @@ impl Case<'_> {
             blocker.process.as_ref().filter(|it| !it.name.starts_with("terraform-provider-"))
         {
             return vec![say(&format!(
-                "{} waits for someone to sign in. Sign in with it in a terminal first; where nobody can, use a login that asks nothing, such as a workload identity.",
+                "{} may be waiting for someone to sign in. Sign in with it in a terminal first; where nobody can, use a login that asks nothing, such as a workload identity.",
                 plugin.name
             ))];
         }
@@ -384,7 +384,7 @@ impl Case<'_> {
             steps.push(self.commands.command(&init).with_caveat(caveat).advice(purpose));
         } else if steps.is_empty() && blocker.connection.is_none() {
             steps.push(say(
-                "The provider logs nothing while it waits. Look up the object's status with its service; if it is only slow, give it a [[rule]] with a longer window in tfwatch.toml.",
+                "The provider logs nothing while it waits. Look up the object's status with its service; if it is only slow, declare a longer timeout on the resource, which tfwatch honours, or give it a [[rule]] with a longer window in tfwatch.toml.",
             ));
         }
         if blocker.stack.as_ref().is_some_and(|frames| !frames.is_empty()) {
@@ -402,6 +402,12 @@ impl Case<'_> {
         }
         let mut steps = self.culprits();
         steps.extend(self.provider_configuration());
+        steps.extend(self.skip_refresh());
+        if self.blocker().action.is_some_and(Action::is_change) {
+            steps.push(say(
+                "Look up the object's status with its service: the change may still be going on there.",
+            ));
+        }
         let is_watched = !matches!(self.commands.typed, Typed::Unknown);
         steps.push(match self.commands.repeatable().filter(Arguments::walks_resources) {
             Some(asked) if is_watched => self

@@ -282,6 +282,9 @@ impl Commands {
     pub(super) fn command(&self, arguments: &Arguments) -> ShellCommand {
         let mut command = self.assemble(self.terragrunt.as_ref(), self.directory.as_deref(), arguments);
         let caveat = match self.typed {
+            Typed::Unknown if self.asked.is_none() => {
+                Some("Use the run's own directory, workspace and variables.")
+            }
             Typed::Unknown => Some("Use the run's own directory and workspace."),
             _ if !self.knows_directory => Some("Run it where Terraform ran, which is unknown."),
             Typed::Script(_) if self.is_terragrunt() => {
@@ -333,7 +336,7 @@ impl Commands {
         if !takes_variables {
             return sentences;
         }
-        if self.asked.is_none() {
+        if self.asked.is_none() && !matches!(self.typed, Typed::Unknown) {
             sentences.push("Add the run's own variables, which are unknown.".into());
         }
         if let Some(file) = self.asked.as_ref().and_then(Arguments::saved_plan) {

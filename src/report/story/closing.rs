@@ -51,7 +51,9 @@ impl Closing {
         if record.outcome == Outcome::Running {
             answers.retain(|answer| answer.tone != Tone::Doubtful);
         }
-        answers.extend(record.changes.map(|changes| changes_answer(changes, record.outcome)));
+        // Nothing counted and nothing known of the plan says nothing.
+        let changes = record.changes.filter(|changes| *changes != Changes::default());
+        answers.extend(changes.map(|changes| changes_answer(changes, record.outcome)));
         let mut units: Vec<_> = record.units.iter().map(|unit| (unit, UnitRow::of(unit))).collect();
         units.sort_by_key(|(unit, row)| Reverse((row.tone, unit.outcome)));
         let mut outcomes = BTreeMap::new();

@@ -6,7 +6,9 @@ use std::time::Duration;
 use tfwatch::diagnosis::advice::commands::{Commands, TypedCommand};
 use tfwatch::diagnosis::blockers::InFlight;
 use tfwatch::diagnosis::{Calendar, Diagnosis};
-use tfwatch::record::{Action, Advice, Api, Blocker, Cause, Connection, ConnectionState, Phase, Record};
+use tfwatch::record::{
+    Action, Advice, Api, Blocker, Cause, Connection, ConnectionState, Phase, Program, Record,
+};
 use tfwatch::state::Origin;
 use tfwatch::state::invocation::Invocation;
 use tfwatch::state::terraform::Terraform;
@@ -259,6 +261,20 @@ fn a_step_is_given_only_where_it_can_help() {
     refused.blocker.connection =
         Some(Connection { peer: "[::1]:3128".into(), state: ConnectionState::Refused });
     assert_eq!(lines(&steps("terraform apply", refused)), ["nc -vz -w 5 ::1 3128"]);
+}
+
+#[test]
+fn a_sign_in_and_an_announced_sleep_get_their_own_steps() {
+    let mut sign_in = work("kubernetes_pod.p", Action::Read, Cause::Credentials);
+    sign_in.blocker.process = Some(Program { name: "kubelogin".into(), ..Program::default() });
+    assert_holds(
+        &text(&steps("terraform plan", sign_in)),
+        &["kubelogin may be waiting for someone to sign in"],
+    );
+    let asleep =
+        InFlight { is_expected: true, ..work("data.github_user.u", Action::Read, Cause::ApiThrottled) };
+    let asleep = steps("terraform plan", asleep);
+    assert!(lines(&asleep).is_empty() && text(&asleep).contains("go on by itself"), "{asleep:?}");
 }
 
 #[test]
