@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use super::arguments::Arguments;
-use super::commands::{Commands, Typed};
+use super::commands::Commands;
 use super::shell::ShellCommand;
+use super::typed::Typed;
 use super::{aws, culprits, say};
 use crate::address::{self, Kind};
 use crate::diagnosis::blockers::InFlight;

@@ -7,36 +7,13 @@ use std::path::Path;
 use super::arguments::{Arguments, Effect, Flag};
 use super::shell::ShellCommand;
 use super::terragrunt::{Syntax, TerragruntLine};
+use super::typed::Typed;
+pub use super::typed::TypedCommand;
 use super::variables::RunVariables;
 use crate::record::Phase;
 use crate::state::invocation::Invocation;
 use crate::state::terraform::Terraform;
 use crate::text::some_of;
-
-/// Programs that only give credentials or variables to the command after them.
-const LAUNCHERS: [&str; 9] =
-    ["aws-vault", "chamber", "direnv", "doppler", "envchain", "infisical", "mise", "op", "saml2aws"];
-
-/// The supervised command line.
-#[derive(Clone, Debug, Default)]
-pub struct TypedCommand {
-    /// Raw: it may hold secrets. Empty for a saved log.
-    pub command: Vec<String>,
-    /// As [`Invocation::variables`], but as the command was given them.
-    pub variables: BTreeMap<String, String>,
-    pub under_terragrunt: bool,
-}
-
-/// What the supervised command is.
-#[derive(Clone, Debug)]
-pub(super) enum Typed {
-    Terraform,
-    Terragrunt(TerragruntLine),
-    /// Any other program, with its words.
-    Script(Vec<String>),
-    /// A saved log does not say.
-    Unknown,
-}
 
 #[derive(Clone, Debug)]
 pub struct Commands {
@@ -56,36 +33,6 @@ pub struct Commands {
     pub(super) has_applied: bool,
     /// OpenTofu, from 1.8, reads variables before it opens the backend.
     reads_variables_early: bool,
-}
-
-/// Which tool a program is, also under a name such as `terraform-1.5` or `terraform-bin`.
-fn tool_named(program: &str) -> Option<&'static str> {
-    let name = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe").trim_end_matches("-bin");
-    let is_version =
-        |rest: &str| rest.chars().all(|letter| letter.is_ascii_digit() || "-_.v".contains(letter));
-    ["terraform", "tofu", "terragrunt"]
-        .into_iter()
-        .find(|tool| name.strip_prefix(tool).is_some_and(is_version))
-}
-
-impl TypedCommand {
-    /// What the command is, the words up to its tool, and the words after that.
-    fn parts(&self) -> (Typed, &[String], &[String]) {
-        let Some(first) = self.command.first() else { return (Typed::Unknown, &[], &[]) };
-        let has_launcher = first.rsplit('/').next().is_some_and(|name| LAUNCHERS.contains(&name));
-        let candidates = if has_launcher { &self.command[..] } else { &self.command[..1] };
-        // A launcher's own arguments, such as a profile, may also be called `terraform`.
-        let Some(at) = candidates.iter().rposition(|word| tool_named(word).is_some()) else {
-            return (Typed::Script(self.command.clone()), &[], &[]);
-        };
-        let (program, arguments) = self.command.split_at(at + 1);
-        match tool_named(&self.command[at]) {
-            Some("terragrunt") => {
-                (Typed::Terragrunt(TerragruntLine::parse(arguments, &self.variables)), program, arguments)
-            }
-            _ => (Typed::Terraform, program, arguments),
-        }
-    }
 }
 
 fn arguments_of(terraform: &Terraform) -> Option<Arguments> {
@@ -108,74 +55,80 @@ impl Commands {
     /// the directory in which the user will paste them.
     pub fn new(launch: &TypedCommand, terraform: Option<&Terraform>, here: Option<&str>) -> Self {
         let (typed, typed_program, typed_arguments) = launch.parts();
+        let mut commands = Self::from_trace(terraform, &launch.variables, here);
         let unit = terraform.and_then(|terraform| terraform.origin.unit.as_deref());
-        let logged = terraform.and_then(arguments_of);
-        let mut program = typed_program.to_vec();
-        let mut terragrunt = None;
-        let mut directory = terraform.and_then(directory_of);
-        let typed_variables = RunVariables(launch.variables.clone());
-        let mut knows_directory = terraform.is_some_and(|terraform| terraform.origin.directory.is_some());
-        let mut is_approved_by_terragrunt = false;
-        let asked = match &typed {
-            Typed::Terraform => {
-                knows_directory = true;
-                directory =
-                    directory.or(typed_arguments.iter().find_map(|word| word.strip_prefix("-chdir=")));
-                logged.or_else(|| Some(typed_variables.add_flags(Arguments::parse(typed_arguments)?)))
-            }
-            // Terragrunt adds arguments to the user's, and will add them again.
+        match &typed {
+            Typed::Terraform => commands.add_typed_terraform(typed_arguments, terraform, here),
             Typed::Terragrunt(line) => {
-                knows_directory = unit.is_some() || !line.runs_many_units();
-                directory = unit.or(line.working_directory());
-                terragrunt = Some(line.for_one_unit(here));
-                let applies_saved_plans =
-                    line.has("out-dir") && line.passed_on.as_ref().is_some_and(|it| it.verb() == "apply");
-                let asked = line.passed_on.clone().map(|asked| typed_variables.add_flags(asked));
-                let expected =
-                    asked.as_ref().map_or(0, Arguments::approvals) + usize::from(line.runs_many_units());
-                is_approved_by_terragrunt = logged.is_some_and(|logged| logged.approvals() > expected);
-                if applies_saved_plans { None } else { asked }
+                commands.variables = RunVariables(launch.variables.clone());
+                commands = commands.within(unit.or(line.working_directory()), here);
+                commands.knows_directory = unit.is_some() || !line.runs_many_units();
+                commands.add_typed_terragrunt(line, here);
             }
             _ if launch.under_terragrunt || unit.is_some() => {
-                knows_directory = unit.is_some();
-                directory = unit;
-                terragrunt = Some(TerragruntLine::default());
-                program = vec!["terragrunt".to_owned()];
-                logged
+                commands = commands.within(unit, here);
+                commands.terragrunt = Some(TerragruntLine::default());
+                commands.program = vec!["terragrunt".to_owned()];
             }
-            _ => {
-                program = vec![terraform.map_or("terraform", Terraform::tool).to_owned()];
-                logged
-            }
-        };
-        let mut variables = match terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables) {
-            Some(own) if !own.is_empty() && !matches!(typed, Typed::Terragrunt(_)) => {
-                RunVariables(own.clone())
-            }
-            _ => typed_variables,
-        };
+            _ => {}
+        }
+        if !typed_program.is_empty() {
+            commands.program = typed_program.to_vec();
+        }
         // Under Terragrunt a hook may select the workspace, which fails while TF_WORKSPACE is set.
         if let Some(workspace) = terraform.and_then(|terraform| terraform.workspace.clone())
             && workspace != "default"
-            && terragrunt.is_none()
+            && !commands.is_terragrunt()
         {
-            variables.0.insert("TF_WORKSPACE".into(), workspace);
+            commands.variables.0.insert("TF_WORKSPACE".into(), workspace);
         }
-        let version = terraform.and_then(|terraform| terraform.tool_version.as_ref());
-        let minor =
-            version.filter(|it| it.name == "tofu").and_then(|it| it.version.split('.').nth(1)?.parse().ok());
+        Self { typed, asked: commands.asked.take().map(Arguments::attended), ..commands }
+    }
+
+    /// What a Terraform shows of itself. `variables` stand in for its own if those are unknown.
+    fn from_trace(
+        terraform: Option<&Terraform>,
+        variables: &BTreeMap<String, String>,
+        here: Option<&str>,
+    ) -> Self {
+        let own_variables = terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables);
+        let tofu = terraform.and_then(|it| it.tool_version.as_ref()).filter(|tool| tool.name == "tofu");
+        let tofu_minor = tofu.and_then(|tool| tool.version.split('.').nth(1)?.parse::<u32>().ok());
         Self {
-            directory: directory.and_then(|path| relative(path, here)),
-            typed,
-            program,
-            knows_directory,
-            is_approved_by_terragrunt,
-            terragrunt,
-            variables,
-            asked: asked.map(Arguments::attended),
+            typed: Typed::Unknown,
+            program: vec![terraform.map_or("terraform", Terraform::tool).to_owned()],
+            directory: terraform.and_then(directory_of).and_then(|path| relative(path, here)),
+            knows_directory: terraform.is_some_and(|it| it.origin.directory.is_some()),
+            terragrunt: None,
+            is_approved_by_terragrunt: false,
+            variables: RunVariables(own_variables.filter(|own| !own.is_empty()).unwrap_or(variables).clone()),
+            asked: terraform.and_then(arguments_of),
             has_applied: terraform.is_some_and(|it| it.has_changed || it.graph.phase == Some(Phase::Apply)),
-            reads_variables_early: minor >= Some(8_u32),
+            reads_variables_early: tofu_minor >= Some(8),
         }
+    }
+
+    /// The typed words fill in what the trace does not show.
+    fn add_typed_terraform(&mut self, words: &[String], terraform: Option<&Terraform>, here: Option<&str>) {
+        self.knows_directory = true;
+        if terraform.and_then(directory_of).is_none() {
+            self.directory = words.iter().find_map(|word| relative(word.strip_prefix("-chdir=")?, here));
+        }
+        if self.asked.is_none() {
+            self.asked = Arguments::parse(words).map(|asked| self.variables.add_flags(asked));
+        }
+    }
+
+    /// The typed arguments replace those in the trace: Terragrunt adds to them, and will do so again.
+    fn add_typed_terragrunt(&mut self, line: &TerragruntLine, here: Option<&str>) {
+        let typed = line.passed_on.clone().map(|asked| self.variables.add_flags(asked));
+        let expected = typed.as_ref().map_or(0, Arguments::approvals) + usize::from(line.runs_many_units());
+        self.is_approved_by_terragrunt =
+            self.asked.as_ref().is_some_and(|logged| logged.approvals() > expected);
+        let applies_saved_plans =
+            line.has("out-dir") && typed.as_ref().is_some_and(|it| it.verb() == "apply");
+        self.asked = if applies_saved_plans { None } else { typed };
+        self.terragrunt = Some(line.for_one_unit(here));
     }
 
     /// The same for another directory or, under Terragrunt, another unit.

@@ -13,6 +13,9 @@ pub fn for_cut_change(work: &InFlight, vertex: &str, id: Option<&str>, commands:
     if matches!(kind, Kind::Action(_)) {
         return vec![say("State does not track an action: check whether it took effect.")];
     }
+    if commands.asked.as_ref().is_some_and(|asked| asked.verb() == "test") {
+        return vec![say("A test keeps no state: if the object exists, delete it by hand.")];
+    }
     let on_it = |subcommand: &str| commands.command(&commands.other(subcommand, &[vertex]));
     let targeted = |subcommand: &str| commands.other(subcommand, &[]).with("target", vertex);
     let import = |purpose: &str| {

@@ -12,6 +12,7 @@ mod cut_changes;
 mod resume;
 mod shell;
 mod terragrunt;
+mod typed;
 mod variables;
 
 pub use causes::Case;

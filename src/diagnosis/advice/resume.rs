@@ -1,10 +1,11 @@
 //! The commands of the closing verdict: how to go on, and how to free a lock that the run left.
 
 use super::arguments::{Arguments, Effect, effect_of};
-use super::commands::{Commands, Typed};
+use super::commands::Commands;
 use super::say;
 use super::shell::ShellCommand;
 use super::terragrunt::TerragruntLine;
+use super::typed::Typed;
 use crate::masking;
 use crate::record::Advice;
 use crate::text::typed;
