@@ -1,7 +1,7 @@
 //! tfwatch supervises Terraform, OpenTofu and Terragrunt. The library serves the `tfwatch`
 //! program and its tests; only the program's interface is stable.
 //!
-//! A module imports only from those listed before it, which `tests/layout.rs` checks.
+//! A module imports only from those listed before it, which `tests/fast/layout.rs` checks.
 //! `docs/architecture.md` has the glossary.
 
 // Vocabulary: pure.

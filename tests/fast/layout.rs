@@ -78,3 +78,11 @@ fn a_folder_can_be_taken_in_at_a_glance() {
         assert!(files <= 16, "{} has {files} files", folder.display());
     }
 }
+
+#[test]
+fn the_manual_lists_the_modules_in_their_order() {
+    let (_, page) = include_str!("../../docs/architecture.md").split_once("## Modules").unwrap();
+    let (table, _) = page.split_once("\n## ").unwrap();
+    let listed: Vec<_> = table.lines().filter_map(|row| row.strip_prefix("| `")).map(first_word).collect();
+    assert_eq!(listed, modules());
+}
