@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 
-use crate::launch::RunArgs;
 use crate::report::Format;
-use crate::settings::Flags;
+use crate::settings::{Flags, RunArgs};
 
 const LIVE_RUN: &str = "A run id, or the start of one [default: the live run started in this directory]";
 const RUN: &str =

@@ -49,31 +49,41 @@ pub mod report;
 // System: input and output.
 pub mod os;
 
+#[cfg(target_os = "linux")]
 pub mod identify;
 
+#[cfg(target_os = "linux")]
 pub mod inspect;
 
+#[cfg(target_os = "linux")]
 pub mod tf_log;
 
+#[cfg(target_os = "linux")]
 pub mod protocol;
 
 pub mod store;
 
 pub mod integrations;
 
+#[cfg(target_os = "linux")]
 pub mod lookup;
 
 // The processes of a run.
 pub mod alias;
 
+#[cfg(target_os = "linux")]
 pub mod shim;
 
+#[cfg(target_os = "linux")]
 pub mod client;
 
+#[cfg(target_os = "linux")]
 pub mod launch;
 
+#[cfg(target_os = "linux")]
 pub mod supervisor;
 
+#[cfg(target_os = "linux")]
 pub mod keeper;
 
 // Entry.

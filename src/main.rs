@@ -10,14 +10,17 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use tfwatch::cli::{self, Cli};
 use tfwatch::failure::OrLog;
-use tfwatch::launch::RunArgs;
-use tfwatch::{OWN_ERROR, alias, commands, os, settings, shim};
+use tfwatch::settings::RunArgs;
+#[cfg(target_os = "linux")]
+use tfwatch::shim;
+use tfwatch::{OWN_ERROR, alias, commands, os, settings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
     os::use_built_in_name_lookups();
     let words: Vec<_> = std::env::args_os().collect();
+    #[cfg(target_os = "linux")]
     if shim::is_entered(&words) {
         return shim::run(&words).into();
     }
@@ -50,14 +53,13 @@ fn as_tfwatch(words: &[OsString]) -> Result<u8> {
             return Ok(if usage.use_stderr() { OWN_ERROR } else { 0 });
         }
     };
-    if cli.action.is_none() {
-        return run(cli.run);
-    }
+    let Some(action) = cli.action else { return run(cli.run) };
     start_diagnostics()?;
-    commands::dispatch(cli)
+    commands::dispatch(action)
 }
 
 /// Supervises the command, unless that is already being done or is switched off.
+#[cfg(target_os = "linux")]
 fn run(args: RunArgs) -> Result<u8> {
     let program = &args.command[0];
     let needs_lookup = alias::needs_lookup(program);
@@ -73,6 +75,15 @@ fn run(args: RunArgs) -> Result<u8> {
     }
     start_diagnostics()?;
     commands::run::supervise(args, None)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn run(args: RunArgs) -> Result<u8> {
+    if !settings::is_disabled()? {
+        let notice = "tfwatch: supervision needs Linux, so the command runs without it";
+        writeln!(io::stderr(), "{notice}").or_log("write to stderr");
+    }
+    Ok(alias::exec(&args.command))
 }
 
 /// tfwatch's own diagnostics, on stderr, if `TFWATCH_LOG` asks for them.

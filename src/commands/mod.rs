@@ -1,41 +1,41 @@
 //! What each of tfwatch's commands does, one file a command.
 
+#[cfg(target_os = "linux")]
 pub mod attach;
 pub mod explain;
+#[cfg(target_os = "linux")]
 pub mod extend;
 pub mod history;
+#[cfg(target_os = "linux")]
 pub mod logs;
 pub mod report;
+#[cfg(target_os = "linux")]
 pub mod run;
+#[cfg(target_os = "linux")]
 pub mod service;
 pub mod status;
+#[cfg(target_os = "linux")]
 pub mod stop;
+#[cfg(target_os = "linux")]
 pub mod wait;
+#[cfg(target_os = "linux")]
 pub mod watch;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 
-use crate::cli::{self, Cli, Subcommand};
+use crate::cli::{self, Subcommand};
 use crate::failure::OrLog;
 use crate::report::render;
 use crate::settings;
 use crate::text::printable;
 
-/// Runs the command, and returns its exit code.
-pub fn dispatch(cli: Cli) -> Result<u8> {
-    let Some(action) = cli.action else { return run::supervise(cli.run, None) };
+/// Runs the subcommand, and returns its exit code.
+pub fn dispatch(action: Subcommand) -> Result<u8> {
     match action {
-        Subcommand::Start(run) => service::start(&run),
-        Subcommand::Status { run, watch: true, .. } => watch::watch(run.as_deref()),
-        Subcommand::Status { run, json, .. } => print(status::status(run.as_deref(), json)?),
-        Subcommand::Wait { run } => wait::wait(run.as_deref()),
-        Subcommand::Logs { run, follow } => logs::logs(run.as_deref(), follow),
+        Subcommand::Status { run, json, watch: false } => print(status::status(run.as_deref(), json)?),
         Subcommand::History(args) => print(history::history(&args)?),
-        Subcommand::Attach { run } => attach::attach(run.as_deref()),
-        Subcommand::Extend { run, by } => print(extend::extend(run.as_deref(), &by)?),
-        Subcommand::Stop { run, force } => print(stop::stop(run.as_deref(), force)?),
         Subcommand::Report { run, format, aws_health } => {
             print(report::report(run.as_deref(), format, aws_health)?)
         }
@@ -43,10 +43,31 @@ pub fn dispatch(cli: Cli) -> Result<u8> {
         Subcommand::Config { flags } => print(settings::describe(&flags)?),
         Subcommand::Completions { shell } => print(cli::completions(shell)),
         Subcommand::Man => print(cli::man_page()?),
+        action => dispatch_live(action),
+    }
+}
+
+/// The subcommands that start a run, or deal with a live one.
+#[cfg(target_os = "linux")]
+fn dispatch_live(action: Subcommand) -> Result<u8> {
+    match action {
+        Subcommand::Start(run) => service::start(&run),
+        Subcommand::Status { run, .. } => watch::watch(run.as_deref()),
+        Subcommand::Wait { run } => wait::wait(run.as_deref()),
+        Subcommand::Logs { run, follow } => logs::logs(run.as_deref(), follow),
+        Subcommand::Attach { run } => attach::attach(run.as_deref()),
+        Subcommand::Extend { run, by } => print(extend::extend(run.as_deref(), &by)?),
+        Subcommand::Stop { run, force } => print(stop::stop(run.as_deref(), force)?),
         Subcommand::Service(run) => service::serve(run, None),
         Subcommand::TakeHandover { file } => service::take_handover(&file),
         Subcommand::ServiceStopped => service::clean_up(),
+        other => unreachable!("dispatch handles {other:?}"),
     }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn dispatch_live(_: Subcommand) -> Result<u8> {
+    anyhow::bail!("this subcommand is for supervised runs, which need Linux")
 }
 
 /// One line on stderr.

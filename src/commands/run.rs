@@ -14,8 +14,8 @@ use nix::unistd::{AccessFlags, ForkResult, access, fork};
 
 use crate::client::{Client, Seat, Terminal};
 use crate::failure::OrLog;
-use crate::launch::{Launch, Run, RunArgs, Streams};
-use crate::settings::Settings;
+use crate::launch::{Launch, Run, Streams};
+use crate::settings::{RunArgs, Settings};
 use crate::store::files::open_private;
 use crate::store::ledger::Ledger;
 use crate::store::run_directory::{RunDirectory, Setup};

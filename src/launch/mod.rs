@@ -2,14 +2,12 @@
 
 mod streams;
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::settings::{Flags, Settings};
+use crate::settings::{RunArgs, Settings};
 use crate::store::Store;
 use crate::store::run_directory::RunDirectory;
 use crate::tf_log::copy::Destinations;
@@ -39,23 +37,4 @@ pub struct Run {
     pub live: File,
     pub ledger: File,
     pub control: Option<UnixListener>,
-}
-
-/// The options of a supervised run.
-#[derive(Debug, clap::Args)]
-pub struct RunArgs {
-    #[command(flatten)]
-    pub flags: Flags,
-    /// Also write the run's JSON record to FILE
-    #[arg(long, value_name = "FILE")]
-    pub report: Option<PathBuf>,
-    /// Keep the raw trace and output, which hold secrets, and raise providers to TRACE
-    #[arg(long)]
-    pub keep_logs: bool,
-    /// Print no notices while waiting; an interrupt and its summary still show
-    #[arg(long)]
-    pub quiet: bool,
-    /// The command to supervise
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    pub command: Vec<OsString>,
 }

@@ -1,8 +1,10 @@
 //! The calls that differ between operating systems. Nothing in here knows about Terraform.
 
+#[cfg(target_os = "linux")]
 mod linux;
 pub mod program;
 
+#[cfg(target_os = "linux")]
 pub use linux::*;
 
 /// Makes a static build look up hosts and users only in `/etc` and DNS. For any other source in

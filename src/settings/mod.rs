@@ -3,6 +3,7 @@
 mod alerts;
 mod describe;
 mod file;
+mod flags;
 mod layer;
 mod local;
 mod rule;
@@ -20,30 +21,9 @@ use layer::Layer;
 
 pub use alerts::{AlertSettings, WebhookUrl};
 pub use describe::describe;
+pub use flags::{Flags, RunArgs};
 pub use local::LocalSettings;
 pub use rule::Rule;
-
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Flags {
-    /// Interrupt after this long with no sign of life [default: 10m; 30m inside a change]
-    #[arg(long, value_name = "D")]
-    pub stall: Option<Limit>,
-    /// Interrupt the run when it has taken this long in all
-    #[arg(long, value_name = "D")]
-    pub timeout: Option<Limit>,
-    /// After the interrupt, wait this long before ending a read that ignores it [default: 1m]
-    #[arg(long, value_name = "D")]
-    pub grace: Option<Limit>,
-    /// This long after the interrupt, end the providers even inside a change
-    #[arg(long, value_name = "D")]
-    pub force_after: Option<Limit>,
-    /// Report a stall, but never interrupt for one
-    #[arg(long)]
-    pub warn_only: bool,
-    /// Read this file in place of the nearest tfwatch.toml
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -1,17 +1,23 @@
 //! Where runs are kept: `ID.json` is a run's record, and the directory `ID` holds its raw logs.
 
 pub mod files;
+#[cfg(target_os = "linux")]
 pub mod followed;
+#[cfg(target_os = "linux")]
 pub mod given;
 pub mod history;
+#[cfg(target_os = "linux")]
 pub mod ledger;
 mod place;
+#[cfg(target_os = "linux")]
 pub mod room;
+#[cfg(target_os = "linux")]
 pub mod run_directory;
+#[cfg(target_os = "linux")]
 pub mod size_cap;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -63,10 +69,11 @@ impl Store {
     }
 
     /// Makes a run in the first place that has room and can be written.
+    #[cfg(target_os = "linux")]
     pub fn create_run(&self) -> Result<NewRun> {
         let mut failures = Vec::new();
         let mut places: Vec<_> = self.places.iter().collect();
-        places.sort_by_cached_key(|place| place.crowding());
+        places.sort_by_cached_key(|place| room::crowding(&place.path));
         for place in places {
             match place.prepare().and_then(|()| create_run_in(place)) {
                 Ok(run) => return Ok(run),
@@ -236,6 +243,7 @@ fn is_id(name: &str) -> bool {
 }
 
 /// An id is the time in hundredths of a second, or the next one that is free.
+#[cfg(target_os = "linux")]
 fn create_run_in(place: &Place) -> io::Result<NewRun> {
     let mut tick = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / 10;
     loop {
@@ -244,7 +252,7 @@ fn create_run_in(place: &Place) -> io::Result<NewRun> {
         let directory = place.path.join(&id);
         tick += 1;
         match files::create_private_directory(&directory) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error),
             Ok(()) if place.record(&id).exists() => fs::remove_dir(&directory)?,
             Ok(()) => {

@@ -1,16 +1,14 @@
 //! The directories that may hold runs, and whether each can be trusted with secrets.
 
-use std::cmp::Reverse;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 use nix::unistd::geteuid;
 
 use super::files::create_private_directory;
-use super::room::{Room, nearest_directory};
 
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -40,16 +38,6 @@ impl Place {
             |parent: PathBuf| Self { path: parent.join(format!("tfwatch-{user}")), shared_parent: true };
         let state = state.map(|state| Self::own(state.join("tfwatch")));
         state.into_iter().chain(shared.into_iter().map(fallback)).collect()
-    }
-
-    /// How much a run here would be in Terraform's way; the least is best. Where room is short, a disk
-    /// other than the working directory's is better.
-    pub fn crowding(&self) -> impl Ord + use<> {
-        let room = Room::at(&self.path);
-        let device =
-            |path: &Path| nearest_directory(path).and_then(|it| it.metadata()).map(|it| it.dev()).ok();
-        let is_shared = room != Room::Ample && device(&self.path) == device(Path::new("."));
-        (Reverse(room), is_shared)
     }
 
     /// Whether it exists and is this user's.

@@ -1,7 +1,9 @@
 //! How much of a disk tfwatch may take. Terraform may need the same disk for its state.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::failure::OrLog;
@@ -43,4 +45,13 @@ impl Room {
 pub(super) fn nearest_directory(path: &Path) -> io::Result<File> {
     let opened = path.ancestors().filter(|it| it.is_dir()).find_map(|it| File::open(it).ok());
     opened.ok_or_else(|| io::ErrorKind::NotFound.into())
+}
+
+/// How much a run in this directory would be in Terraform's way; the least is best. Where room is
+/// short, a disk other than the working directory's is better.
+pub fn crowding(directory: &Path) -> impl Ord + use<> {
+    let room = Room::at(directory);
+    let device = |path: &Path| nearest_directory(path).and_then(|it| it.metadata()).map(|it| it.dev()).ok();
+    let is_shared = room != Room::Ample && device(directory) == device(Path::new("."));
+    (Reverse(room), is_shared)
 }

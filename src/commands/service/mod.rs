@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::run::{self, Service};
 use crate::cli::{Cli, Subcommand};
-use crate::launch::RunArgs;
 use crate::os;
+use crate::settings::RunArgs;
 use crate::store::run_directory;
 
 pub use clean_up::clean_up;

@@ -11,9 +11,9 @@ use nix::unistd::{User, geteuid};
 use super::{Handover, unit_name};
 use crate::commands::run;
 use crate::failure::OrLog;
-use crate::launch::RunArgs;
 use crate::os::program;
 use crate::protocol;
+use crate::settings::RunArgs;
 use crate::store::Store;
 use crate::text::printable;
 
