@@ -123,11 +123,6 @@ impl Settings {
         }
     }
 
-    /// Whether this vertex's window comes from a `[[rule]]`.
-    pub fn rule_sets_window(&self, vertex: &str) -> bool {
-        self.rule_for(Some(vertex)).is_some_and(|rule| rule.window.is_some())
-    }
-
     /// The first rule that matches. One that names a unit is in force only after `for_terraform`.
     pub fn rule_for(&self, vertex: Option<&str>) -> Option<&Rule> {
         self.rules.iter().find(|rule| rule.unit.is_none() && rule.covers_vertex(vertex))
