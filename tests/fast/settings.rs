@@ -277,7 +277,7 @@ fn a_unit_gets_its_own_file_and_the_rules_that_name_it() {
     }
     let run = Settings::load(&Flags::default(), &sandbox.path("work")).unwrap();
     let outside_terragrunt = run.for_terraform(sandbox.path("work/prod/app").to_str(), None).settings;
-    assert!(!run.rule_sets_window("a.b") && !outside_terragrunt.rule_sets_window("a.b"));
+    assert_eq!(outside_terragrunt.windows(Some("a.b"), true), run.windows(None, true));
 
     sandbox.write("work/prod/db/.terragrunt-cache/x/tfwatch.toml", "[stall]\nwindow='9m'");
     let all = config(&sandbox, "tfwatch config");
