@@ -19,20 +19,24 @@ pub enum Question {
 
 /// The end of one stream's output, since its last line ending.
 #[derive(Debug, Default)]
-pub struct CursorLine(Vec<u8>);
+pub struct CursorLine {
+    text: Vec<u8>,
+    /// It stands while the answer is typed behind it.
+    pub question: Option<Question>,
+}
 
 impl CursorLine {
     const MAX_LENGTH: usize = 256;
 
     pub fn read(&mut self, bytes: &[u8]) {
-        let tail = &bytes[bytes.len().saturating_sub(Self::MAX_LENGTH)..];
-        self.0.extend(tail);
-        let start = memchr::memrchr2(b'\n', b'\r', &self.0).map_or(0, |end| end + 1);
-        self.0.drain(..start.max(self.0.len().saturating_sub(Self::MAX_LENGTH)));
-    }
-
-    pub fn question(&self) -> Option<Question> {
-        Question::of(&self.0)
+        // Echoed keys come a few at a time, and do not move the cursor away.
+        let may_be_typed = bytes.len() <= 8 && memchr::memchr3(b'\n', b'\r', b'\x1b', bytes).is_none();
+        self.text.extend(&bytes[bytes.len().saturating_sub(Self::MAX_LENGTH)..]);
+        let start = memchr::memrchr2(b'\n', b'\r', &self.text).map_or(0, |end| end + 1);
+        self.text.drain(..start.max(self.text.len().saturating_sub(Self::MAX_LENGTH)));
+        if !may_be_typed || self.question.is_none() {
+            self.question = Question::of(&self.text);
+        }
     }
 }
 
@@ -140,6 +144,7 @@ fn questions_are_told_from_progress() {
         ("plan\n\x1b[1mContinue? [y/N] \x1b[0m", Some(Question::Other)),
         ("\x1b[1m  Enter a value:\x1b[0m \x1b[0m", Some(Question::Terraforms)),
         ("Passphrase: \r| applying", None),
+        ("Code: 123456", Some(Question::Other)),
         ("Password:\n", None),
         ("Downloading...", None),
         ("[=====>    ]", None),
@@ -147,6 +152,6 @@ fn questions_are_told_from_progress() {
     ] {
         let mut line = CursorLine::default();
         output.as_bytes().chunks(3).for_each(|chunk| line.read(chunk));
-        assert_eq!(line.question(), expected, "{output:?}");
+        assert_eq!(line.question, expected, "{output:?}");
     }
 }

@@ -26,6 +26,7 @@ pub struct Inspector {
     /// As last read. They stand in while the next reading is not yet due.
     details: FxHashMap<Identity, ProcessDetails>,
     next_reading: Moment,
+    has_read_terminals: bool,
     probes: Sender<(String, Option<Connection>)>,
     probed: Receiver<(String, Option<Connection>)>,
 }
@@ -34,7 +35,7 @@ impl Default for Inspector {
     fn default() -> Self {
         let (probes, probed) = mpsc::channel();
         let (reader, details, next_reading) = Default::default();
-        Self { reader, details, next_reading, probes, probed }
+        Self { reader, details, next_reading, has_read_terminals: false, probes, probed }
     }
 }
 
@@ -44,12 +45,13 @@ impl Inspector {
         let look = run.wanted_look(now);
         if look == Look::Counters {
             self.details.clear();
-        } else if now >= self.next_reading {
+        } else if now >= self.next_reading || (look == Look::Terminals && !self.has_read_terminals) {
             let before = own_cpu_time();
             self.read(tree, look);
             let cost = own_cpu_time().saturating_sub(before);
             self.next_reading = Moment(now.0 + cost * COST_SHARE);
         }
+        self.has_read_terminals = look == Look::Terminals;
         for process in &mut tree.members {
             process.details = self.details.get(&process.id).cloned().map(Box::new);
         }

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use crate::process::details::split_port;
+use crate::process::details::{address_in, split_port};
 use crate::record::{Connection, ConnectionState};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -61,10 +61,6 @@ fn excepts(entry: &str, host: &str, port: u16) -> bool {
         || host.strip_suffix(domain.trim_start_matches('.')).is_some_and(|rest| rest.ends_with('.'));
     entry == "*"
         || !domain.is_empty() && only_port.is_none_or(|only| only == port) && (host == domain || is_below())
-}
-
-fn address_in(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
 }
 
 fn may_connect_to(address: IpAddr) -> bool {

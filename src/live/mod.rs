@@ -146,6 +146,12 @@ impl LiveRun {
         self
     }
 
+    /// These streams go to a file, so a question on them gets a notice.
+    pub fn with_unseen_streams(mut self, streams: Vec<Stream>) -> Self {
+        self.prompt.unseen_streams = streams;
+        self
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

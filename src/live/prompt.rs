@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Attention, LiveRun};
+use super::{Attention, LiveRun, Stream};
 use crate::activity::prompts::{self, Asker, CursorLine, Question};
 use crate::diagnosis::blockers::InFlight;
 use crate::process::{Process, ProcessTree};
@@ -15,6 +15,8 @@ use crate::watchdog::{self, LONG_WAIT, SHORT_WAIT};
 pub struct Prompt {
     /// Those of stdout and stderr.
     pub lines: [CursorLine; 2],
+    /// The streams that go to a file, where nobody sees a question.
+    pub unseen_streams: Vec<Stream>,
     /// Set while the terminal seems to be read.
     reading: Option<TerminalRead>,
 }
@@ -39,7 +41,13 @@ enum Who {
 
 impl Prompt {
     pub fn question(&self) -> Option<Question> {
-        self.lines.iter().filter_map(CursorLine::question).max()
+        self.lines.iter().filter_map(|line| line.question).max()
+    }
+
+    fn is_question_shown(&self) -> bool {
+        let shows =
+            |stream| !self.unseen_streams.contains(&stream) && self.lines[stream as usize].question.is_some();
+        shows(Stream::Stdout) || shows(Stream::Stderr)
     }
 
     pub fn terminal_seems_read(&self) -> bool {
@@ -69,12 +77,11 @@ impl LiveRun {
             return;
         }
         let prompts = |process: &&Process| {
-            process.trace.is_none_or(|id| {
-                let terraform = &self.traces[id.0].terraform;
-                let is_console = terraform.invocation.as_ref().is_some_and(|it| it.subcommand() == "console");
-                let is_idle = terraform.outside.stage == Stage::Core && terraform.graph.running.is_empty();
-                matches!(terraform.outside.stage, Stage::Prompt(_)) || (is_console && is_idle)
-            })
+            let is_reading = process.details.as_ref().and_then(|it| it.terminal?.reader).is_some();
+            let Some(id) = process.trace else { return is_reading };
+            let terraform = &self.traces[id.0].terraform;
+            let is_console = terraform.invocation.as_ref().is_some_and(|it| it.subcommand() == "console");
+            matches!(terraform.outside.stage, Stage::Prompt(_)) || (is_console && is_reading)
         };
         let prompting: Vec<_> = processes.terraforms().filter(prompts).collect();
         let who = prompts::find_asker(processes, &prompting, question).map_or(Who::NotWork, Who::Work);
@@ -94,7 +101,7 @@ impl LiveRun {
             self.prompt.reading = None;
             return None;
         }
-        let is_question_shown = self.prompt.question().is_some();
+        let is_question_shown = self.prompt.is_question_shown();
         let reading = self.prompt.reading.get_or_insert_with(|| TerminalRead::new(now));
         let Who::Work(asker) = &reading.who else { return None };
         let waited = now.since(reading.since);

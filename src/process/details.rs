@@ -1,6 +1,6 @@
 //! What a process holds open. It is read only while some work is slow, or the terminal is being read.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 #[derive(Clone, Debug, Default)]
@@ -75,4 +75,9 @@ pub struct HookOrigin {
 pub fn split_port(endpoint: &str) -> (&str, Option<u16>) {
     let split = endpoint.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
     split.and_then(|(host, port)| Some((host, Some(port.parse().ok()?)))).unwrap_or((endpoint, None))
+}
+
+/// The address that a host is, unless it is a name.
+pub fn address_in(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
 }

@@ -87,6 +87,6 @@ impl Keyboard {
         };
         os::has_blocked_reader(&self.probe)
             || was_changed()
-            || self.cursor_line.question() == Some(Question::Other)
+            || self.cursor_line.question == Some(Question::Other)
     }
 }

@@ -138,7 +138,7 @@ impl Terraform {
         } else if let Some(provider) = kind.provider().filter(|_| !running.core_busy) {
             self.describe_silent_provider(&mut blocker, provider, observed);
             is_expected = blocker.cause == Cause::ApiPolling;
-            if blocker.cause == Cause::ProviderSilent && !is_frozen && !call.detail.is_empty() {
+            if !is_frozen && !call.detail.is_empty() {
                 blocker.detail += &format!("; {}", call.detail);
             }
         } else {
@@ -300,6 +300,9 @@ fn describe_call(blocker: &mut Blocker, call: CallStatus, observed: &Observed) {
     blocker.detail = call.detail;
     blocker.api = call.api;
     blocker.connection = call.connection;
+    if let Some(connection) = &mut blocker.connection {
+        peers::name_peer(connection, blocker.api.as_ref());
+    }
     let is_answered = |it: &&Connection| it.state == ConnectionState::Answered;
     let has_answers =
         blocker.cause == Cause::ApiPolling || blocker.api.as_ref().is_some_and(|it| it.status.is_some());

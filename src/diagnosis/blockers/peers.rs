@@ -1,20 +1,13 @@
 //! Puts what the kernel shows of a blocker's connections into its record and its words.
 
-use crate::process::details::split_port;
-use crate::record::{Blocker, Cause, Connection, ConnectionState};
+use crate::process::details::{address_in, split_port};
+use crate::record::{Api, Blocker, Cause, Connection, ConnectionState};
 use crate::state::vertex::Observed;
 
 /// Adds a connection to a blocker whose cause is known from elsewhere.
 pub fn add_connection(blocker: &mut Blocker, connection: Option<&Connection>) {
     let Some(mut connection) = connection.cloned() else { return };
-    // The kernel knows only an address. The host in the log is that address if the ports agree.
-    if let Some(host) = blocker.api.as_ref().and_then(|api| api.host.as_deref()) {
-        let ((name, port), (peer, peer_port)) = (split_port(host), split_port(&connection.peer));
-        let is_address = peer.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
-        if is_address && peer_port == port.or(Some(443)) {
-            connection.peer = format!("{name}:{}", port.unwrap_or(443));
-        }
-    }
+    name_peer(&mut connection, blocker.api.as_ref());
     let is_implied = matches!(
         (blocker.cause, connection.state),
         (Cause::ApiPolling, ConnectionState::Answered) | (Cause::ApiUnanswered, ConnectionState::Unanswered)
@@ -22,6 +15,22 @@ pub fn add_connection(blocker: &mut Blocker, connection: Option<&Connection>) {
     blocker.detail +=
         &if is_implied { format!(" at {}", connection.peer) } else { format!("; {}", fact(&connection)) };
     blocker.connection = Some(connection);
+}
+
+/// The kernel knows only an address, and a failed look-up only a name. The call's host completes either.
+pub fn name_peer(connection: &mut Connection, api: Option<&Api>) {
+    let Some(host) = api.and_then(|api| api.host.as_deref()) else { return };
+    let (name, port) = split_port(host);
+    let port = port.unwrap_or(443);
+    let is_same = match split_port(&connection.peer) {
+        (peer, None) => peer == name,
+        (peer, Some(peer_port)) => {
+            peer_port == port && address_in(peer).is_some() && address_in(name).is_none()
+        }
+    };
+    if is_same {
+        connection.peer = format!("{name}:{port}");
+    }
 }
 
 /// The cause and detail that a provider's connections give, where its log says nothing.

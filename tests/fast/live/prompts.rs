@@ -1,6 +1,6 @@
 //! When something that reads the terminal pauses the clock.
 
-use tfwatch::live::Attention;
+use tfwatch::live::{Attention, Stream};
 use tfwatch::process::details::TerminalReader::{Keys, Line};
 use tfwatch::process::details::{TerminalReader, TerminalUse};
 use tfwatch::record::Cause;
@@ -99,4 +99,21 @@ fn a_question_behind_a_spinner_gets_one_notice_that_names_the_program() {
     assert!(*at <= 20 && notice.starts_with("ssh (pid 200) has waited"), "{at}: {notice}");
     let prompt = scene.record().blockers.pop().unwrap();
     assert_eq!((prompt.cause, prompt.process.unwrap().pid), (Cause::Prompt, Some(COMMAND)));
+}
+
+#[test]
+fn terraforms_own_question_gets_a_notice_only_if_it_went_to_a_file() {
+    for unseen in [vec![], vec![Stream::Stdout]] {
+        let mut scene = wrapped("./deploy");
+        scene.watch = scene.watch.with_unseen_streams(unseen.clone());
+        scene.log("[DEBUG] command: asking for input: \"var.x\"").print("  Enter a value: ");
+        assert_eq!(inherits(&mut scene, TERRAFORM, Some(Line)).idle(400).notices.len(), unseen.len());
+    }
+}
+
+#[test]
+fn a_terraform_that_cannot_be_seen_below_a_relay_is_not_said_to_ask() {
+    let mut scene = wrapped("sudo terraform apply");
+    inherits(relay(&mut scene, TERRAFORM), TERRAFORM, None).process(TERRAFORM).trace = None;
+    assert!(matches!(&scene.idle(400).notices[..], [(_, notice)] if notice.starts_with("cannot see")));
 }

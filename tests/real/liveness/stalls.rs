@@ -14,7 +14,7 @@ use crate::support::{Project, Tool, sleep, wait_until};
 const ONE_RESOURCE: &str = "resource \"terraform_data\" \"a\" {}\n";
 const HELD: &str = r#"{"ID":"7d1c2f0e","Who":"runner@ci-7","Created":"2024-05-01T10:00:00Z"}"#;
 
-fn provisioned(name: &str, meta: &str, command: &str) -> String {
+pub fn provisioned(name: &str, meta: &str, command: &str) -> String {
     format!(
         "resource \"terraform_data\" \"{name}\" {{\n {meta}\n provisioner \"local-exec\" {{\n command = {command:?}\n }}\n}}\n"
     )
