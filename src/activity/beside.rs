@@ -56,6 +56,7 @@ impl BesideTerraform {
                 None if readers.contains(&pid) && effort.is_new => Some(SignOfLife::StartsProcesses),
                 // Without its details, `tee` cannot be told from a job that prints.
                 _ if process.details.is_none() => None,
+                _ if is_wrapper && is_reader_behind && effort.receives() => Some(SignOfLife::MovesData),
                 // Any wrapper but a shell may be passing Terraform's output on.
                 _ if is_wrapper && !process.is_shell() => effort.computes().then_some(SignOfLife::Computes),
                 Some(SignOfLife::Prints) if output.is_only_noise(now) => None,

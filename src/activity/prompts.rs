@@ -58,8 +58,8 @@ impl Question {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Asker {
     pub program: Program,
-    /// It wants a line, and so has asked a question. One that takes single keys draws its own screen.
-    pub wants_line: bool,
+    /// A pager or a menu takes single keys and draws its own screen, so it has no question to hide.
+    pub has_own_screen: bool,
 }
 
 /// `prompting` are the Terraforms that wait for an answer by their own account, and `question` is the one
@@ -72,7 +72,8 @@ pub fn find_asker(
     let terminal = |process: &Process| process.details.as_ref()?.terminal;
     let asker = |process: &Process, program| Asker {
         program,
-        wants_line: terminal(process).is_none_or(|it| it.reader != Some(TerminalReader::Keys)),
+        has_own_screen: terminal(process).is_some_and(|it| it.reader == Some(TerminalReader::Keys))
+            && !processes.ancestors(process).any(Process::is_terraform),
     };
     // A wrapper may pass the answer on through a pipe.
     let has_reader = || processes.members.iter().filter_map(terminal).any(|it| it.reader.is_some());

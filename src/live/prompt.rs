@@ -113,7 +113,7 @@ impl LiveRun {
             return Some(self.wording.detached_prompt(&asker.program, waited));
         }
         let patience = watchdog::first_notice(self.settings.warn_after, self.settings.window).min(SHORT_WAIT);
-        let may_be_hidden = asker.wants_line && !is_question_shown;
+        let may_be_hidden = !asker.has_own_screen && !is_question_shown;
         if !may_be_hidden || waited < patience || reading.has_told_of_hidden_question {
             return None;
         }

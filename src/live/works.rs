@@ -63,14 +63,13 @@ impl LiveRun {
                 works.push(self.stage_work(trace, now));
             }
         }
+        // A Terraform in a container may have healthy work beside a provisioner that repeats itself.
+        let doubt =
+            if self.unseen_work(now).next().is_some() { None } else { self.scripts.output.doubts.current() };
         for script in &self.scripts.running {
             let work =
                 self.work(WorkKey::Script(script.hook), self.settings.windows(None, true), script.began);
-            works.push(Work {
-                alive_at: script.alive_at,
-                doubt: self.scripts.output.doubts.current(),
-                ..work
-            });
+            works.push(Work { alive_at: script.alive_at, doubt, ..work });
         }
         if let Some(beside) = self.scripts.beside.as_ref().filter(|beside| beside.alive_at.is_some()) {
             let mut windows = self.settings.windows(None, true);
@@ -79,11 +78,7 @@ impl LiveRun {
                 windows.window = works.iter().map(|work| work.windows.window).max().unwrap_or(windows.window);
             }
             let work = self.work(WorkKey::BesideTerraform, windows, beside.began);
-            works.push(Work {
-                alive_at: beside.alive_at,
-                doubt: self.scripts.output.doubts.current(),
-                ..work
-            });
+            works.push(Work { alive_at: beside.alive_at, doubt, ..work });
         }
         works
     }

@@ -3,6 +3,7 @@
 use std::hash::Hasher;
 use std::time::Duration;
 
+use bstr::ByteSlice;
 use rustc_hash::{FxHashSet, FxHasher};
 
 use crate::time::Moment;
@@ -86,6 +87,10 @@ impl Doubts {
 impl Repetition {
     /// Returns whether the line had been printed before, times aside.
     pub fn read(&mut self, line: &[u8], now: Moment) -> bool {
+        // Terraform prints this in place of each line of a provisioner that has a sensitive value.
+        if line.contains_str("(output suppressed due to ") {
+            return false;
+        }
         let (without_times, without_numbers) = hashes(line);
         self.without_times.add(without_times, now);
         self.without_numbers.add(without_numbers, now);
@@ -144,7 +149,8 @@ fn count(text: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
     text.iter().take_while(|&&byte| belongs(byte)).count()
 }
 
-/// The length of the time of day, date, Unix time or duration that starts the text.
+/// The length of the time of day, Unix time or duration that starts the text. A date is a number like
+/// any other: it changes in a backfill, and hardly ever in a retry loop.
 fn time_length(text: &[u8]) -> Option<usize> {
     const UNITS: [&str; 16] = [
         "ns", "us", "ms", "s", "sec", "secs", "second", "seconds", "m", "min", "mins", "minute", "minutes",
@@ -153,11 +159,9 @@ fn time_length(text: &[u8]) -> Option<usize> {
     let digits = count(text, |byte| byte.is_ascii_digit());
     let field = count(text.get(digits + 1..).unwrap_or_default(), |byte| byte.is_ascii_digit());
     let is_clock = digits <= 2 && text.get(digits) == Some(&b':') && field == 2;
-    let is_date =
-        digits == 4 && text.starts_with(b"20") && matches!(text.get(4), Some(b'-' | b'/')) && field == 2;
     let is_unix_time = matches!(digits, 10 | 13) && text[0] == b'1';
-    if is_clock || is_date || is_unix_time {
-        return Some(count(text, |byte| byte.is_ascii_digit() || b":.,-/T".contains(&byte)));
+    if is_clock || is_unix_time {
+        return Some(count(text, |byte| byte.is_ascii_digit() || b":.,".contains(&byte)));
     }
     let number = count(text, |byte| byte.is_ascii_digit() || byte == b'.');
     let start = number + usize::from(text.get(number) == Some(&b' '));
@@ -187,7 +191,9 @@ mod tests {
             ("copied # MB", Some(OnlyNumbers)),
             ("reached 10.0.0.#:22", Some(OnlyNumbers)),
             ("08:52:# migrated # rows", Some(OnlyNumbers)),
+            ("backfilled 2027-01-#", Some(OnlyNumbers)),
             ("migrated table @", None),
+            ("(output suppressed due to sensitive value in config)", None),
         ] {
             let mut repetition = Repetition::default();
             for (second, letter) in (10..30).zip('a'..) {

@@ -122,6 +122,14 @@ fn real_progress_for_ten_windows_is_left_alone() {
     assert!(notices.contains("only numbers have changed"), "{notices}");
 }
 
+/// Terraform prints the same line in place of each of the command's.
+#[test]
+fn progress_that_terraform_suppresses_is_no_repetition() {
+    let steps = "for n in $(seq 40); do echo $n ${sensitive(1)}; sleep 0.25; done; touch done";
+    let project = || Project::new(Tool::TERRAFORM, &provisioned("a", "", steps));
+    assert_eq!(finishes_as_it_does_bare(project, "tfwatch --stall 2s --", APPLY, "done"), "");
+}
+
 #[test]
 fn a_child_that_holds_a_finished_provisioners_output_open_is_named() {
     let project = Project::new(Tool::TERRAFORM, &provisioned("a", "", "sleep 600 &"));
