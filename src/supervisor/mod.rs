@@ -154,6 +154,8 @@ impl Supervisor {
         survive_signals(&events)?;
         let words: Vec<String> =
             launch.args.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        // Before the console takes the streams.
+        let live = recorder::live_run(launch, &words);
         let directory = launch.run.directory.clone();
         let mut user_logs = std::mem::take(&mut launch.user_logs);
         user_logs.stderr = launch.streams.stderr();
@@ -192,7 +194,7 @@ impl Supervisor {
             lookups: Lookups::default(),
             tree: ProcessTree::default(),
             traces_held: FxHashMap::default(),
-            guard: Guard::new(recorder::live_run(launch, &words)),
+            guard: Guard::new(live),
             recorder: Recorder::new(launch, &words),
             ledger: Ledger::open(launch.run.ledger.try_clone()?),
             interrupter: Interrupter::default(),

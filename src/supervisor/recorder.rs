@@ -45,7 +45,11 @@ pub struct Recorder {
 /// Sets up what will follow the run, with what it needs from the environment.
 pub fn live_run(launch: &Launch, words: &[String]) -> LiveRun {
     let is_in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false");
+    // Nobody sees a question that goes to a file. A pipe may lead to `tee`.
+    let is_file = |destination: &File| destination.metadata().is_ok_and(|found| found.is_file());
+    let unseen = launch.streams.relays.iter().filter(|relay| relay.destination.as_ref().is_some_and(is_file));
     LiveRun::new(launch.settings.clone(), words, &launch.run.id)
+        .with_unseen_streams(unseen.map(|relay| relay.stream).collect())
         .in_ci(is_in_ci)
         .with_variables(identify::invocation_variables(std::env::vars_os()))
 }
