@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use super::files::open_private;
 use super::given;
 use super::room::Room;
 use crate::failure::OrLog;
+use crate::process::Identity;
 use crate::tf_log::levels::{UserLog, Variables};
 use crate::{os, store};
 
@@ -105,7 +106,12 @@ impl RunDirectory {
     /// Deletes all but these files, and the directory too if that leaves it empty.
     pub fn clear_except(&self, kept: &[PathBuf]) {
         for path in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if !kept.contains(&path) {
+            if kept.contains(&path) {
+                continue;
+            }
+            if has_living_shim(&path) {
+                plug(&path).or_log("plug the trace of a Terraform in the background");
+            } else {
                 fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).or_log("delete a run's file");
             }
         }
@@ -137,6 +143,19 @@ impl RunDirectory {
 
 pub fn read_note(trace: &Path) -> io::Result<TraceNote> {
     read_json(&trace.with_extension(NOTE))
+}
+
+/// Whether this is a trace whose Terraform may have yet to open it.
+fn has_living_shim(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix("trace-")?.strip_suffix(".log"));
+    name.and_then(|name| Identity::of(name.split('-').next()?.parse().ok()?)).is_some()
+}
+
+/// Puts a link to `/dev/null` in place of a trace. If the trace were only deleted, a Terraform that is
+/// just starting would make it anew or, without the directory, log to stderr.
+pub fn plug(trace: &Path) -> io::Result<()> {
+    let link = trace.with_extension("link");
+    symlink("/dev/null", &link).and_then(|()| fs::rename(link, trace))
 }
 
 /// Deletes a trace and its note.

@@ -175,7 +175,11 @@ impl Traces {
         for trace in self.followed.drain(..) {
             tracing::debug!(path = ?trace.path, "giving up a trace, as its disk is nearly full");
             trace.copy.iter().for_each(|(copy, _)| copy.abandon());
-            run_directory::remove_trace(&trace.path);
+            if run_directory::plug(&trace.path).or_log("plug a trace").is_none() {
+                // Should it be made anew, it is found and given up again.
+                run_directory::remove_trace(&trace.path);
+                self.found.remove(&trace.path);
+            }
             if disk::seal(&trace.file).or_log("seal a trace").is_none() {
                 self.to_empty.push(trace.file);
             }

@@ -1,8 +1,12 @@
 //! Chooses the variables that make Terraform write a trace, and leaves the user their own log.
 //!
-//! The trace is a second sink, which gets every entry whatever `TF_LOG` says. So `TF_LOG` can stay
-//! unset, as it makes some providers log whole uploads. And a Terraform that cannot open a sink, as
-//! under `sudo -E`, goes on in silence, where with `TF_LOG_PATH` it would log to stderr.
+//! A Terraform writes its trace to `TF_LOG_PATH`. The level is in `TF_LOG_CORE`, since `TF_LOG` makes
+//! some providers log whole uploads.
+//!
+//! In two cases the trace is instead a second sink, `TF_TEMP_LOG_PATH`, which gets every entry at any
+//! level. One is a user's own `TF_LOG`, which overrides `TF_LOG_CORE`. The other is the environment
+//! of a wrapper, which may run Terraform as another user: one that cannot open a sink goes on in
+//! silence, where with `TF_LOG_PATH` it would log to stderr.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::identify;
 use crate::parse::log_line::Level;
+use crate::process::Role;
 
 pub const PATH: &str = "TF_LOG_PATH";
 pub const SINK: &str = "TF_TEMP_LOG_PATH";
@@ -19,7 +24,7 @@ const ALL: &str = "TF_LOG";
 const CORE: &str = "TF_LOG_CORE";
 const PROVIDER: &str = "TF_LOG_PROVIDER";
 
-/// Where the ordinary log goes, which has to be on for providers to be heard. Any user can open this
+/// Where the ordinary log goes beside a sink. It has to be on for providers to be heard. Any user can open this
 /// file, in a container too, and it refuses all text. With `/dev/null`, a script that runs as root
 /// and deletes `$TF_LOG_PATH` would break the machine.
 const NOWHERE: &str = "/proc/self/timerslack_ns";
@@ -109,9 +114,14 @@ pub fn for_program(program: &Path, given: &Variables, trace: &Path, keep_logs: b
         }
     }
     let is_json = given.get(ALL).or(given.get(CORE)).is_some_and(|word| word.eq_ignore_ascii_case("json"));
-    // The sink is never JSON.
-    if is_json || !can_use_sink(program) {
+    let is_terraform = identify::role_of(program) == Role::Terraform;
+    let keeps_own_level = given.contains_key(ALL) && user.core >= Level::Debug;
+    // A sink is never JSON.
+    if is_json || is_terraform && is_old(program) || !can_discard() {
         set(ALL, if is_json { JSON } else { TRACE });
+        set(PATH, &trace);
+    } else if is_terraform && !keeps_own_level {
+        set(if keep_logs { ALL } else { CORE }, TRACE);
         set(PATH, &trace);
     } else {
         set(PATH, NOWHERE);
@@ -123,10 +133,14 @@ pub fn for_program(program: &Path, given: &Variables, trace: &Path, keep_logs: b
     variables
 }
 
-/// Up to 1.0, Terraform starts itself again through panicwrap, with a sink of its own or none.
-fn can_use_sink(program: &Path) -> bool {
-    !identify::has_go_dependency(program, "github.com/mitchellh/panicwrap")
-        && File::options().read(true).append(true).open(NOWHERE).is_ok()
+/// Up to 1.0, Terraform starts itself again through panicwrap, and takes no sink. Up to 0.14 it knows
+/// only `TF_LOG`.
+fn is_old(terraform: &Path) -> bool {
+    identify::has_go_dependency(terraform, "github.com/mitchellh/panicwrap")
+}
+
+fn can_discard() -> bool {
+    File::options().read(true).append(true).open(NOWHERE).is_ok()
 }
 
 /// What `current` would be without tfwatch, which turned `given` into `set` at the launch, and may

@@ -1,5 +1,5 @@
 //! Keeps a trace off the user's screen. A Terraform that cannot open `TF_LOG_PATH` (below
-//! `sudo -E`, say) says so and then logs everything, secrets included, to stderr.
+//! `sudo -E` in a provisioner, say) says so and then logs everything, secrets included, to stderr.
 
 use bstr::ByteSlice;
 use memchr::memmem;

@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 
 use super::disk::on_small_disk;
 use crate::support::apply::{APPLY, HELD, HeldApply, blockers};
-use crate::support::{Finished, Running, Tool, sleep};
+use crate::support::{Finished, Project, Running, Tool, sleep};
 
 const WATCHED: &str = "tfwatch --stall 3s --";
 
@@ -78,8 +78,10 @@ fn a_wrapper_that_turns_the_trace_off() {
 fn a_panic_in_the_parser() {
     let apply = HeldApply::new();
     let run = apply.start(&format!("TFWATCH_TEST_PARSER_PANIC=1 {WATCHED} {APPLY}"));
-    assert!(!assert_blind_and_harmless(&apply, run).stderr.contains("panicked"));
+    assert_blind_and_harmless(&apply, run);
     apply.assert_finished("succeeded");
+    let notes = apply.record()["notes"].to_string();
+    assert!(notes.contains("a test asked for a panic, at src/supervisor/traces.rs:"), "{notes}");
 }
 
 #[test]
@@ -128,4 +130,15 @@ fn a_background_child_that_runs_terraform_after_the_run_spills_nothing() {
     apply.release("");
     apply.wait_for_file("done");
     assert_eq!(apply.read("errors"), "");
+}
+
+#[test]
+fn a_terraform_that_starts_as_the_run_ends_spills_nothing() {
+    let project = Project::new(Tool::TERRAFORM, "");
+    for pause in ["0", "0.01", "0.03"] {
+        let script = format!("(terraform version 2>errors; touch done) >/dev/null 2>&1 & sleep {pause}");
+        project.run(&format!("rm -f done; tfwatch -- sh -c '{script}'")).assert_code(0);
+        project.wait_for_file("done");
+        assert_eq!(project.read("errors"), "");
+    }
 }

@@ -24,6 +24,15 @@ fn providers_get_tf_log_as_the_user_wrote_it_or_not_at_all() {
 }
 
 #[test]
+fn a_terraform_that_is_known_to_be_one_writes_its_trace_to_tf_log_path() {
+    let config = r#"resource "terraform_data" "show" {
+      provisioner "local-exec" { command = "grep -c 'starting visit' $TF_LOG_PATH && [ -z \"$TF_TEMP_LOG_PATH\" ]" }
+    }"#;
+    let project = Project::ready(Tool::TERRAFORM, config);
+    project.run(&format!("tfwatch -- {APPLY} && rm *.tfstate && tfwatch -- sh -c '{APPLY}'")).assert_code(0);
+}
+
+#[test]
 fn a_terraform_that_sets_its_own_log_is_seen_by_any_path() {
     let apply = HeldApply::with(Tool::TOFU, crate::support::apply::RESOURCES);
     let own = format!("TF_LOG=DEBUG TF_LOG_PATH=own.log {} apply -auto-approve", Tool::TOFU.path().display());
@@ -44,7 +53,7 @@ fn an_old_terraform_below_a_version_manager_is_seen() {
         &format!("#!/bin/sh\nexec {} \"$@\"\n", Tool::TERRAFORM_0_13.path().display()),
     );
     for line in [APPLY.to_owned(), format!("sh -c '{APPLY}'")] {
-        project.run(&format!("rm -f *.tfstate; tfwatch --stall 3s -- {line}")).assert_code(124);
+        project.run(&format!("rm -f *.tfstate; tfwatch --stall 3s --grace 2s -- {line}")).assert_code(124);
         assert_eq!(blockers(&project.record()), [("random_id.held", "local_command")], "{line}");
     }
 }
