@@ -37,11 +37,14 @@ impl Outlet {
     fn take_unseen(&self) -> Vec<u8> {
         let Some(mut file) = self.read_back.as_ref() else { return self.pump.take_unseen() };
         let mut bytes = Vec::new();
-        if file.take(MOST_UNSEEN as u64).read_to_end(&mut bytes).or_log("read output back")
-            == Some(MOST_UNSEEN)
-        {
-            file.seek(SeekFrom::End(0)).or_log("skip bulk output");
-        }
+        let mut read_newest = || {
+            let newest = file.metadata()?.len().saturating_sub(MOST_UNSEEN as u64);
+            if file.stream_position()? < newest {
+                file.seek(SeekFrom::Start(newest))?;
+            }
+            file.take(MOST_UNSEEN as u64).read_to_end(&mut bytes)
+        };
+        read_newest().or_log("read output back");
         bytes
     }
 }
@@ -114,7 +117,7 @@ impl Console {
     }
 
     fn publish(&mut self, bytes: &[u8], links: &Links) {
-        links.show_attached(bytes);
+        links.show_attached(&bytes[bytes.len().saturating_sub(MOST_UNSEEN)..]);
         let Some(mut log) = self.log.as_ref() else { return };
         let room = Room::beside(log);
         if room > Room::None && log.write_all(bytes).or_log("log the output").is_some() {

@@ -20,8 +20,11 @@ const CHUNK: usize = 64 << 10;
 /// How much a reader may fall behind once the run is stopping, before output is dropped.
 const LONGEST_BACKLOG: usize = 8 << 20;
 
-/// The most that the supervisor looks at in one tick. Beyond it output is bulk, and only passed on.
-pub const MOST_UNSEEN: usize = 1 << 20;
+/// The most that the supervisor looks at in one tick. Of more it gets the newest, where the counts,
+/// the errors and a question are; the rest is only passed on.
+pub const MOST_UNSEEN: usize = 2 << 20;
+/// The same for a service, whose output goes nowhere but its log.
+const MOST_UNSEEN_BY_SERVICE: usize = 32 << 20;
 
 pub struct Pump {
     flow: Arc<Flow>,
@@ -39,6 +42,7 @@ struct Buffers {
     filter: SpillFilter,
     backlog: Vec<u8>,
     unseen: Vec<u8>,
+    most_unseen: usize,
     at_line_start: bool,
     source_is_open: bool,
     /// Bytes ever put in the backlog, and ever delivered or discarded.
@@ -55,6 +59,7 @@ impl Pump {
             filter,
             backlog: Vec::new(),
             unseen: Vec::new(),
+            most_unseen: if destination.is_some() { MOST_UNSEEN } else { MOST_UNSEEN_BY_SERVICE },
             at_line_start: true,
             source_is_open: true,
             queued: 0,
@@ -190,9 +195,10 @@ impl Buffers {
             result.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |count| count == CHUNK);
         let count = self.backlog.len() - start;
         self.filter.clean(&mut self.backlog, start);
-        if self.unseen.len() < MOST_UNSEEN {
-            self.unseen.extend_from_slice(&self.backlog[start..]);
+        if self.unseen.len() > self.most_unseen {
+            self.unseen.drain(..self.unseen.len() - self.most_unseen / 4);
         }
+        self.unseen.extend_from_slice(&self.backlog[start..]);
         if start > LONGEST_BACKLOG {
             self.backlog.truncate(start);
         }

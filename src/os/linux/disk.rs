@@ -73,3 +73,15 @@ pub fn seal(mut file: &File) -> io::Result<()> {
     file.set_len(length)?;
     free_range(file, 0, (written + (64 << 20)).min(length))
 }
+
+#[test]
+fn a_sealed_file_takes_no_disk_and_no_more_text() {
+    use std::io::Write;
+    use std::os::unix::fs::MetadataExt;
+    let named = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = File::options().append(true).open(&named).unwrap();
+    writer.write_all(&[b'x'; 1 << 20]).unwrap();
+    seal(&named.into_file()).unwrap();
+    assert!(writer.write_all(b"more").is_err());
+    assert_eq!(writer.metadata().unwrap().blocks(), 0);
+}

@@ -63,8 +63,9 @@ fn a_disk_that_fills_up_gets_all_of_the_trace_back() {
     }"#;
     let apply = HeldApply::with(Tool::TERRAFORM, &format!("{}{late}", crate::support::apply::RESOURCES));
     apply.backend.stored().save_delay = 0.0;
-    let script =
-        format!("TF_LOG=INFO TF_LOG_PATH=$HERE/own.log tfwatch -- sh -c '{APPLY} && du -sk ~ >$HERE/used'");
+    let script = format!(
+        "TF_LOG=INFO TF_LOG_PATH=$HERE/own.log tfwatch -- sh -c '{APPLY} && df --output=used . >$HERE/used'"
+    );
     let run = apply.start(&on_small_disk(&apply, "size=40m", false, &script));
     apply
         .run(&format!("head -c 37M /dev/zero >/proc/{}/cwd/filler", apply.pid_of("terraform")))
@@ -73,8 +74,9 @@ fn a_disk_that_fills_up_gets_all_of_the_trace_back() {
     apply.release("");
     run.finish().assert_code(0);
     assert_eq!(apply.backend.resources().len(), 103);
-    let used: u32 = apply.read("used").split('\t').next().unwrap().parse().unwrap();
-    assert!(used < 100, "{used} KB");
+    // The rest of the apply logs several megabytes.
+    let kilobytes: u32 = apply.read("used").split_whitespace().last().unwrap().parse().unwrap();
+    assert!(kilobytes < 37 * 1024 + 300, "{kilobytes} KB are used");
     assert!(apply.read("own.log").contains("Terraform version") && !apply.read("own.log").contains('\0'));
 }
 
@@ -123,4 +125,14 @@ fn a_live_trace_takes_at_most_16_mb_once_read_and_none_once_its_terraform_has_en
         ),
     );
     project.run("tfwatch -- ./grow").assert_code(0);
+}
+
+#[test]
+fn output_that_a_disk_refuses_later_fails_the_run() {
+    let project = Project::new(Tool::TERRAFORM, "");
+    let fill = "mount -o remount,size=1m $TMPDIR; head -c 2M /dev/zero";
+    let [bare, supervised] =
+        compare(&project, "size=1g", true, &format!("XDG_STATE_HOME=/dev/shm $P sh -c '{fill}' >out"));
+    assert_eq!(bare.code, 1);
+    assert!([bare, supervised].iter().all(|run| run.stderr.contains("No space left on device")));
 }

@@ -149,6 +149,14 @@ fn the_template_verifies_and_runs_a_drift_check() {
 }
 
 #[test]
+fn a_burst_of_output_is_kept_whole() {
+    let service = Service::start("-- seq 1000000");
+    service.wait_until_ended();
+    let kept = service.apply.run("tfwatch logs | head -1000000 | cmp - <(seq 1000000)");
+    kept.assert_code(0);
+}
+
+#[test]
 fn a_systemd_before_243_is_given_no_oom_policy() {
     let service = Service { apply: HeldApply::new(), manager: UserManager::start(), unit: String::new() };
     let old = "#!/bin/sh\ncase $* in\n--version) echo 'systemd 239 (239-78.el8)' ;;\n\
