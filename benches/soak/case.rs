@@ -135,7 +135,7 @@ impl Case {
         let lines = self.extras.iter().map(|extra| match extra {
             Extra::Trap => "trap 'echo cleaned > cleaned' EXIT; : > armed\n".to_owned(),
             Extra::Tunnel => format!(
-                "mkfifo port; ./tunnel {port} > port 2>&- & read -r port < port\n\
+                "mkfifo ../port; ./tunnel {port} > ../port 2>&- & read -r port < ../port\n\
                  export TF_HTTP_{{,LOCK_,UNLOCK_}}ADDRESS=http://127.0.0.1:$port/\n"
             ),
             Extra::Daemon => "sh -c ': > daemon-began; exec daemon 500' >&- 2>&- &\n".to_owned(),

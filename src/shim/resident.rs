@@ -165,7 +165,7 @@ impl Resident {
         if self.ledger.is_supervised() {
             self.supervised_at = Instant::now();
         }
-        self.ledger.facts().last() != Some(&RunFact::Ended) && self.supervised_at.elapsed() < TO_REPLACE
+        !self.ledger.facts().contains(&RunFact::Ended) && self.supervised_at.elapsed() < TO_REPLACE
     }
 
     /// Tells whether a signal has come.

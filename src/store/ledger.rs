@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 
 use jiff::Timestamp;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, tcgetpgrp};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -257,8 +257,15 @@ pub fn sweep(process: NonTerraform, step: SweepStep) {
     send(process.id(), Signal::SIGCONT, "in case it is stopped");
 }
 
-pub fn signal_group(group: WrapperGroup, signal: Signal, why: &str) {
-    send_to_group(group.id(), signal, why);
+/// SIGINT for a group, through the terminal where it is in the foreground there.
+pub fn interrupt_wrappers(group: WrapperGroup, terminal: Option<&File>, why: &str) {
+    match terminal.filter(|master| tcgetpgrp(master) == Ok(Pid::from_raw(group.id()))) {
+        Some(master) => {
+            tracing::debug!(group = group.id(), why, "SIGINT through the terminal");
+            os::interrupt_foreground(master).or_log("signal through the terminal");
+        }
+        None => send_to_group(group.id(), Signal::SIGINT, why),
+    }
 }
 
 /// The signals of a terminal that can neither interrupt nor end a Terraform.

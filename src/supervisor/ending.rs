@@ -72,7 +72,7 @@ impl Supervisor {
         self.live.unlock().or_log("mark the run as ended");
         let pumps = self.console.release();
         self.traces.release_user_logs();
-        drop((self.keyboard, self.owner));
+        drop((self.keyboard, self.terminal, self.owner));
         self.links.close(code).await;
         self.store.prune();
         pumps

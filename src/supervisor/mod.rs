@@ -94,6 +94,8 @@ struct Supervisor {
     links: Links,
     console: Console,
     keyboard: Option<Keyboard>,
+    /// The master of the command's terminal.
+    terminal: Option<File>,
     traces: Traces,
     alarm: Alarm,
     scanner: Scanner,
@@ -186,6 +188,7 @@ impl Supervisor {
                 launch.run.control.take(),
             )?,
             console: Console::open(launch)?,
+            terminal: launch.streams.pty.as_ref().map(|pty| pty.master.try_clone()).transpose()?,
             keyboard: launch.streams.pty.take().map(Keyboard::new).transpose()?,
             traces: Traces::new(directory.clone(), user_logs, launch.args.keep_logs),
             alarm: Alarm::new(directory.0.clone(), events),

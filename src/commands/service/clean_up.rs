@@ -44,10 +44,11 @@ pub fn clean_up() -> Result<u8> {
         ledger.note(RunFact::Stopping(Reason::Killed));
     }
     let mut scanner = Scanner::new(os::Lister::around(os::cgroup_neighbours()));
+    let session = command.session();
     let mut leftovers = Leftovers::default();
     if ledger.stops().count() > ledger.times_told() {
         let tree = stop_terraforms(&mut scanner, &mut ledger, &mut leftovers)?;
-        let wrappers = Wrappers { tree: &tree, shims: &scanner.shims, command, frozen: &[] };
+        let wrappers = Wrappers { tree: &tree, shims: &scanner.shims, command, frozen: &[], terminal: None };
         wrappers.tell(&mut ledger, Some(Signal::SIGTERM));
     }
 
@@ -55,7 +56,7 @@ pub fn clean_up() -> Result<u8> {
     loop {
         let tree = scanner.scan()?;
         let is_cleaning_up = command.is_alive() && start.elapsed() < TO_CLEAN_UP;
-        leftovers.refresh(&tree, |_| false);
+        leftovers.refresh(&tree, |process| process.session() != session);
         for (process, step) in leftovers.sweep(&tree, !is_cleaning_up, |_| true, Moment(start.elapsed())) {
             ledger::sweep(process, step);
         }

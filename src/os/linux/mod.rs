@@ -74,6 +74,13 @@ pub fn has_blocked_reader(terminal: &File) -> bool {
     nix::unistd::read(terminal, &mut []) == Err(Errno::EAGAIN)
 }
 
+/// Has a terminal send SIGINT to its foreground group, as Ctrl-C does. Unlike `kill`, that also
+/// reaches the processes of other users.
+pub fn interrupt_foreground(master: &File) -> nix::Result<()> {
+    // SAFETY: TIOCSIG takes the signal's number.
+    Errno::result(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCSIG, libc::SIGINT) }).map(drop)
+}
+
 /// Blocked signals, delivered through a descriptor.
 pub struct Signals(pub SignalFd);
 

@@ -63,21 +63,30 @@ impl Supervisor {
         let clean_up = CleanUp {
             steps: if stop.has_met_terraform { Vec::new() } else { steps.collect() },
             doomed: script.iter().map(|it| it.id).collect(),
-            may_go_on: !stop.frozen.wrappers.is_empty(),
+            may_go_on: self.tree.members.iter().any(|it| it.is_shell() && stop.frozen.holds(it.id)),
         };
         let signal = ledger::stop_signal(reason);
-        let is_unheard = script.iter().all(|it| it.id.ignores(signal)) && self.scanner.shims.all.is_empty();
+        let is_typed = signal == Signal::SIGINT && self.terminal.is_some();
+        let hears = |process: Identity| !process.ignores(signal) && (is_typed || process.may_be_signalled());
+        let is_unheard = !script.iter().any(|it| hears(it.id)) && self.scanner.shims.all.is_empty();
+        let reached =
+            clean_up.steps.iter().map(|(step, _)| *step).find(|step| is_typed || step.may_be_signalled());
         if !stop.has_met_terraform && cuts.is_none() && is_unheard {
             stop.trusts_success = true;
         }
 
         let frozen = std::mem::take(&mut stop.frozen).wrappers;
         let may_signal = cuts.as_ref().is_none_or(|earlier| earlier.living_step().is_none());
-        let wrappers =
-            Wrappers { tree: &self.tree, shims: &self.scanner.shims, command: self.command, frozen: &frozen };
+        let wrappers = Wrappers {
+            tree: &self.tree,
+            shims: &self.scanner.shims,
+            command: self.command,
+            frozen: &frozen,
+            terminal: self.terminal.as_ref(),
+        };
         let groups = wrappers.tell(&mut self.ledger, may_signal.then_some(signal));
-        if cuts.is_none() && !clean_up.steps.is_empty() && self.command.may_be_signalled() {
-            self.ledger.count(clean_up.steps[0].0, reason);
+        if let Some(step) = reached {
+            self.ledger.count(step, reason);
             self.save_interrupts();
         }
         self.sweep(false, if signal == Signal::SIGINT { &groups } else { &[] }, now);
@@ -93,9 +102,11 @@ impl Supervisor {
     /// One look at the clean-up. Tells whether the run is over.
     pub(super) fn watch_clean_up(&mut self, stop: &mut Stop, now: Moment) -> bool {
         if self.tend_clean_up(now) {
-            let went_on =
-                matches!(&stop.phase, StopPhase::CleanUp(it) if it.may_go_on || !it.steps.is_empty());
-            self.note_how_script_ended(went_on && !stop.trusts_success, stop.reason);
+            if let StopPhase::CleanUp(clean_up) = &stop.phase
+                && !stop.trusts_success
+            {
+                self.note_how_script_ended(clean_up, stop.reason);
+            }
             return !self.interrupter.is_busy();
         }
         let cause =
@@ -133,15 +144,16 @@ impl Supervisor {
             && self.scanner.shims.all.is_empty()
     }
 
-    fn note_how_script_ended(&mut self, may_have_gone_on: bool, reason: Reason) {
-        let signal = ledger::stop_signal(reason) as i32;
-        match self.termination() {
-            Some(Termination::Code(code)) if may_have_gone_on && i32::from(code) != 128 + signal => {
-                self.recorder.note(&format!(
-                    "The script went on after the interrupt, as it would after Ctrl-C, and exited with code {code}."
-                ));
-            }
-            _ => {}
+    fn note_how_script_ended(&mut self, clean_up: &CleanUp, reason: Reason) {
+        let Some(Termination::Code(code)) = self.termination() else { return };
+        let is_abandoned = i32::from(code) == 128 + ledger::stop_signal(reason) as i32;
+        if code == 0 && (clean_up.may_go_on || !clean_up.steps.is_empty()) {
+            self.recorder
+                .note("The script went on after the interrupt, as it would after Ctrl-C, and exited with 0.");
+        } else if clean_up.may_go_on && !is_abandoned {
+            self.recorder.note(&format!(
+                "The script went on after the interrupt, to its error handling or its next command, and exited with {code}."
+            ));
         }
     }
 

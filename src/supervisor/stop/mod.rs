@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use super::Supervisor;
 use crate::os::program::Termination;
-use crate::process::{Identity, Role};
-use crate::record::Reason;
+use crate::process::{Identity, Process, Role};
+use crate::record::{Action, Reason};
+use crate::stop::plan::SETTLE;
 use crate::store::ledger::RunFact;
 use crate::time::Moment;
 use clean_up::CleanUp;
 pub use terraforms::Interrupter;
+pub(super) use terraforms::subcommand;
 use wrappers::Frozen;
 pub use wrappers::Wrappers;
 
@@ -74,7 +76,10 @@ impl Supervisor {
     /// Why the run was stopped, unless the command did all its work in spite of that.
     pub(super) fn stopped_for(&self) -> Option<Reason> {
         let stop = self.stop.as_ref()?;
-        let has_finished = stop.trusts_success && self.termination() == Some(Termination::Code(0));
+        // A provider may report a delete as done when it only gave up.
+        let is_in_doubt = self.recorder.record.unconfirmed.iter().any(|cut| cut.action == Action::Delete);
+        let has_finished =
+            stop.trusts_success && !is_in_doubt && self.termination() == Some(Termination::Code(0));
         (!has_finished).then_some(stop.reason)
     }
 
@@ -152,6 +157,10 @@ impl Supervisor {
         }
         let Some(mut stop) = self.stop.take() else { return "the run has ended".into() };
         let answer = match &mut stop.phase {
+            // A key that repeats was meant for Terraform.
+            StopPhase::CleanUp(_) if stop.has_met_terraform && now.since(stop.since) < SETTLE => {
+                "Terraform has gone; forcing again cuts the script's clean-up".into()
+            }
             StopPhase::CleanUp(_) => {
                 let notice = self.cut_clean_up(&mut stop, Reason::Stop, "force", now);
                 self.say(&notice);
@@ -168,7 +177,7 @@ impl Supervisor {
     /// Providers cannot be told from Terraform, so there is only the last step, and it is asked for twice.
     fn force_unseen(&mut self, first_at: Moment, now: Moment) -> String {
         let loses = "state that is not yet saved is lost, and the lock stays held";
-        if now.since(first_at) < crate::stop::plan::SETTLE {
+        if now.since(first_at) < SETTLE {
             let notice =
                 format!("processes cannot be listed; forcing again kills the command's group: {loses}");
             self.say(&notice);
@@ -212,8 +221,10 @@ impl Supervisor {
         self.attention();
         stop.frozen.freeze(&self.tree, &self.scanner.shims);
         let command = self.scanner.shims.resolve(self.command);
-        // Up to 1.0, where the command is the outer of two processes, an interrupted apply can exit with 0.
-        stop.trusts_success |= !stop.has_met_terraform && self.tree.terraforms().any(|it| it.id == command);
+        // An exit with 0 proves nothing up to 1.0, where the command is the outer of two processes, nor
+        // for `test`, which passes with the rest of its tests skipped.
+        let is_trusted = |terraform: &Process| terraform.id == command && subcommand(terraform) != "test";
+        stop.trusts_success |= !stop.has_met_terraform && self.tree.terraforms().any(is_trusted);
         stop.has_met_terraform |= self.tree.terraforms().next().is_some();
 
         let reason = self.ledger.stops().last().unwrap_or(stop.reason);

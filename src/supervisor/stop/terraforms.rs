@@ -35,6 +35,8 @@ pub struct Interrupter {
     asked: Vec<(Identity, Signal)>,
     /// Those among them that had no Terraform, and got the signal themselves.
     passed_on: FxHashSet<Identity>,
+    /// The sessions of the Terraforms that have been stopped.
+    sessions: FxHashSet<i32>,
     facts_read: usize,
 }
 
@@ -145,6 +147,7 @@ impl Supervisor {
             // Only a change runs provisioners, and Terraform logs when it cancels those.
             let has_cancelled = !matches!(seen, Some((KillRisk::Changes(_) | KillRisk::StateWrite, false)));
             self.interrupter.leftovers.follow(&self.tree, id, has_cancelled);
+            self.interrupter.sessions.extend(id.session());
             self.interrupter.reasons.insert(id, reason);
             self.interrupter.targets.push(Target {
                 id,
@@ -157,12 +160,12 @@ impl Supervisor {
             });
         }
         // Ctrl-C does not reach a daemon that has made a session of its own.
-        self.interrupter.leftovers.refresh(&self.tree, |process| process.session() != self.session);
+        let Interrupter { leftovers, sessions, .. } = &mut self.interrupter;
+        leftovers.refresh(&self.tree, |process| process.session().is_none_or(|it| !sessions.contains(&it)));
     }
 
     fn shown_by(&mut self, terraform: &Process) -> Shown {
-        let subcommand = terraform.argv.iter().skip(1).find(|word| !word.starts_with('-'));
-        let is_operation = subcommand.is_some_and(|word| OPERATIONS.contains(&word.as_str()));
+        let is_operation = OPERATIONS.contains(&subcommand(terraform));
         let unknown = Shown { id: terraform.id, trace: terraform.trace, ..Shown::default() };
         let seen = terraform.trace.and_then(|trace| {
             self.guard.trusting(|live| Shown {
@@ -281,6 +284,10 @@ impl Supervisor {
             }
         }
     }
+}
+
+pub(in crate::supervisor) fn subcommand(terraform: &Process) -> &str {
+    terraform.argv.iter().skip(1).find(|word| !word.starts_with('-')).map_or("", String::as_str)
 }
 
 /// A Go program answers SIGQUIT with its stack, which Terraform copies to the trace.

@@ -2,6 +2,8 @@
 //! Terraform that passed the shim by need holding. Each is frozen, so that it can neither signal
 //! Terraform on a timer nor start its next command.
 
+use std::fs::File;
+
 use nix::sys::signal::Signal;
 use rustc_hash::FxHashMap;
 
@@ -11,7 +13,7 @@ use crate::os::Listeners;
 use crate::process::{Identity, Process, ProcessTree, Role};
 use crate::record::ProcessState;
 use crate::stop::{NonTerraform, WrapperGroup, choice};
-use crate::store::ledger::{self, Ledger, RunFact};
+use crate::store::ledger::{self, JobControl, Ledger, RunFact};
 
 #[derive(Default)]
 pub struct Frozen {
@@ -22,6 +24,10 @@ pub struct Frozen {
 }
 
 impl Frozen {
+    pub fn holds(&self, process: Identity) -> bool {
+        self.wrappers.iter().any(|it| it.id() == process)
+    }
+
     pub fn freeze(&mut self, tree: &ProcessTree, shims: &Shims) {
         for process in choice::wrappers_to_freeze(tree, &shims.children) {
             let Some(wrapper) = NonTerraform::of(process) else { continue };
@@ -48,6 +54,7 @@ pub struct Wrappers<'a> {
     pub shims: &'a Shims,
     pub command: Identity,
     pub frozen: &'a [NonTerraform],
+    pub terminal: Option<&'a File>,
 }
 
 impl Wrappers<'_> {
@@ -64,7 +71,7 @@ impl Wrappers<'_> {
         let groups: Vec<_> = ids.iter().filter_map(|&group| WrapperGroup::of(group, self.tree)).collect();
         match signal {
             Some(Signal::SIGINT) => {
-                groups.iter().for_each(|&group| ledger::signal_group(group, Signal::SIGINT, WHY))
+                groups.iter().for_each(|&group| ledger::interrupt_wrappers(group, self.terminal, WHY))
             }
             Some(signal) => {
                 let mut chosen =
@@ -78,9 +85,7 @@ impl Wrappers<'_> {
             }
             None => {}
         }
-        groups
-            .iter()
-            .for_each(|&group| ledger::signal_group(group, Signal::SIGCONT, "in case it is stopped"));
+        groups.iter().for_each(|group| ledger::control_job(group.id(), JobControl::Continue));
         ledger.note(RunFact::Told);
         ids
     }

@@ -73,6 +73,38 @@ fn a_trap_runs_after_ctrl_c_at_the_yes_prompt() {
     assert_eq!(found, (String::new(), "because\n".into(), false));
 }
 
+/// Root without `CAP_KILL` stands for a user whose script runs a step through sudo.
+#[test]
+fn ctrl_c_reaches_a_step_of_another_user_as_root() {
+    let has_run = same(|prefix| {
+        let project = Project::new(Tool::TERRAFORM, "");
+        let step = "setpriv --reuid=nobody --regid=nogroup --clear-groups sh -c 'echo begun; exec sleep 500'";
+        project.write("script", &format!("#!/bin/bash\ntrap 'touch ran' EXIT\n{step}\n"));
+        let terminal = Terminal::open(&project);
+        terminal.enter(&format!("setpriv --bounding-set=-kill --inh-caps=-kill {prefix} ./script"));
+        terminal.expect("begun");
+        terminal.send("\x03");
+        terminal.expect_exit(130);
+        project.assert_no_process_left();
+        project.has("ran")
+    });
+    assert!(has_run);
+}
+
+#[test]
+fn ctrl_c_twice_through_a_relay_is_one_interrupt() {
+    let apply = with_script("#!/bin/bash\ntrap 'touch ran' EXIT\nAPPLY\ntouch next\n");
+    let terminal = Terminal::open(&apply);
+    terminal.enter("tfwatch -- script -qec ./script /dev/null");
+    apply.wait_for_file("started");
+    terminal.send("\x03");
+    terminal.expect("Interrupt received");
+    terminal.send("\x03");
+    terminal.expect_exit(130);
+    apply.assert_stopped_cleanly("stopped", 130, "sigint");
+    assert!(apply.has("ran"));
+}
+
 #[test]
 fn a_trap_may_destroy_after_a_stall_for_longer_than_the_window() {
     let apply = with_script(

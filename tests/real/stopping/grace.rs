@@ -70,8 +70,10 @@ fn sigterm_during_a_long_read_of_remote_state_leaves_no_lock() {
 fn a_terraform_that_is_killed_after_its_whole_grace_leaves_the_way_to_unlock() {
     let backend = Backend::start();
     let project = Project::ready(Tool::TERRAFORM, &backend.block());
-    backend.stored().silent = vec!["GET"];
+    backend.stored().answer_delay = 2.0;
     let mut run = project.spawn("tfwatch --grace 5s -- terraform plan");
+    wait_for_request(&backend, "LOCK");
+    backend.stored().silent = vec!["GET"];
     wait_until("it reads with the lock held", || {
         backend.stored().requests.ends_with(&["LOCK".into(), "GET".into()])
     });
@@ -143,6 +145,27 @@ fn without_proc_a_stop_is_one_real_interrupt() {
     let run = apply.run(&hidden(&format!("tfwatch --timeout 10s -- {APPLY}"))).assert_code(124);
     assert!(run.stdout.contains("Interrupt received"), "{run:?}");
     assert_eq!(saved(&apply), INTERRUPTED_ONCE);
+}
+
+#[test]
+fn a_step_that_ignores_the_interrupt_and_finishes_has_succeeded() {
+    let project = Project::new(Tool::TERRAFORM, "");
+    let run =
+        project.spawn("tfwatch -- bash -c 'trap \"\" INT; echo begun; until [ -e go ]; do sleep 0.1; done'");
+    run.wait_for("begun");
+    run.signal(Signal::SIGINT);
+    wait_until("it is interrupted", || project.record()["interrupts"][0].is_object());
+    project.write("go", "");
+    run.finish().assert_code(0);
+    assert_eq!(project.record()["outcome"], "succeeded");
+}
+
+#[test]
+fn the_record_has_the_place_of_a_panic() {
+    let project = Project::new(Tool::TERRAFORM, "");
+    project.run("TFWATCH_TEST_PARSER_PANIC=1 tfwatch -- terraform plan").assert_code(0);
+    let notes = project.record()["notes"].to_string();
+    assert!(notes.contains("tfwatch panicked: a test asked") && notes.contains(".rs:"), "{notes}");
 }
 
 #[test]

@@ -72,7 +72,15 @@ fn check_stack(terragrunt: Tool, tool: Tool, absolute_binary: bool) {
     let output = run.stdout + &run.stderr;
     assert!(output.contains("Interrupt received"), "Terraform's last words are shown: {output}");
     assert_eq!((healthy.resources(), healthy.is_locked()), (vec!["work".to_owned()], false));
-    let record = stack.apply.assert_stopped_cleanly("stalled", 124, "stall");
+    stack.apply.assert_saved_as_interrupted();
+    let record = stack.apply.record();
+    let mut reasons: Vec<_> =
+        record["interrupts"].as_array().unwrap().iter().map(|it| &it["reason"]).collect();
+    if terragrunt == OLD && absolute_binary {
+        // It may start its next Terraform past the shim, which is then interrupted as it starts.
+        reasons.retain(|reason| *reason != "stop");
+    }
+    assert_eq!(reasons, ["stall"], "{record:#}");
     assert_eq!(blockers(&record), HELD);
     let unit = &record["blockers"][0]["unit"];
     assert!(
