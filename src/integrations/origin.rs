@@ -56,7 +56,7 @@ pub fn of_run(command: &[OsString]) -> RunOrigin {
 }
 
 /// The workspace of a Terraform that works in this directory and has these variables.
-pub fn workspace(directory: &Path, variable: ReadVariable) -> String {
+fn workspace(directory: &Path, variable: ReadVariable) -> String {
     let data = directory.join(variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into()));
     let selected = variable("TF_WORKSPACE").or_else(|| first_line(&data.join("environment")));
     selected.unwrap_or_else(|| "default".into())

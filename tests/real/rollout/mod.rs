@@ -3,6 +3,7 @@
 mod action;
 mod alerts;
 mod alias;
+mod container;
 mod receiver;
 mod units;
 
