@@ -121,6 +121,8 @@ pub enum ErrorPlace {
     Address(String),
     /// A type and a name, without module or key: all that versions before 0.15 give.
     Block(String),
+    /// Any other part of a `.tf` file.
+    Configuration,
 }
 
 /// Terragrunt's own words on a unit. Paths are as it prints them, without a leading `./`.

@@ -65,8 +65,8 @@ pub struct Prefix {
     bytes: Vec<u8>,
     words: usize,
     has_met_time: bool,
-    /// Output has shown where it starts, so text that only quotes output cannot mislead.
-    is_settled: bool,
+    /// How many lines about resources have been read since the prefix last changed its form.
+    agreeing: u8,
 }
 
 impl Prefix {
@@ -77,21 +77,29 @@ impl Prefix {
         (self.words, self.has_met_time) = (0, true);
     }
 
-    /// Terraform's output has been recognised where it is taken to start.
-    pub fn settle(&mut self) {
-        self.is_settled = true;
+    /// A line about a resource has been recognised where output is taken to start.
+    pub fn confirm(&mut self) {
+        self.agreeing = self.agreeing.saturating_add(1);
+    }
+
+    /// From then on, text that only quotes output cannot mislead.
+    fn is_settled(&self) -> bool {
+        self.agreeing >= 3
     }
 
     /// Returns what came before an entry, unless that is unknown, and the rest of the line.
     pub fn split<'a>(&mut self, line: &'a [u8]) -> (Option<&'a [u8]>, Content<'a>) {
         let rest = self.strip(line);
         let is_absent = self.has_met_time && self.bytes.is_empty();
-        if rest.starts_with(b"  | ") || ((is_absent || self.is_settled) && rest.starts_with(b"  ")) {
+        if (self.has_met_time && rest.starts_with(b"  | "))
+            || ((is_absent || self.is_settled()) && rest.starts_with(b"  "))
+        {
             return (None, Content::Text(rest));
         }
         let Some((start, content)) = find(line) else {
-            let may_learn = !self.is_settled && !self.has_met_time && !terragrunt::has_prefix(line);
-            let Some(start) = may_learn.then(|| find_output(line)).flatten() else {
+            let may_learn = !self.is_settled() && !self.has_met_time;
+            let lacks_it = || (!self.bytes.is_empty() && output::is_telling(line)).then_some(0);
+            let Some(start) = may_learn.then(|| lacks_it().or_else(|| find_output(line))).flatten() else {
                 return (None, Content::Text(rest));
             };
             self.learn(&line[..start]);
@@ -109,8 +117,10 @@ impl Prefix {
 
     fn learn(&mut self, prefix: &[u8]) {
         prefix.clone_into(&mut self.bytes);
-        self.words =
-            prefix.split(|byte| matches!(byte, b' ' | b'\t')).filter(|word| !word.is_empty()).count();
+        let words = prefix.split(|byte| matches!(byte, b' ' | b'\t')).filter(|word| !word.is_empty()).count();
+        if std::mem::replace(&mut self.words, words) != words {
+            self.agreeing = 0;
+        }
     }
 
     /// A prefix's fields may vary in width, but not in number.

@@ -1,5 +1,7 @@
 //! What a saved log's entries show to have been in flight, with no process to look at.
 
+use rustc_hash::FxHashMap;
+
 use super::run::SavedRun;
 use crate::calls::CallStatus;
 use crate::diagnosis::blockers::InFlight;
@@ -40,6 +42,9 @@ impl SavedRun {
         let calls = self.open_calls(at);
         if !terraform.is_legible {
             in_flight.extend(self.unended_work(!calls.is_empty(), notes));
+        } else if terraform.graph.phase.is_none() && self.has_work_output {
+            let printed = self.unended_work(!in_flight.is_empty(), notes);
+            add_printed(&mut in_flight, printed);
         }
         self.add_calls(&mut in_flight, calls);
         if in_flight.is_empty() {
@@ -140,5 +145,21 @@ impl SavedRun {
             ));
         }
         is_blocked
+    }
+}
+
+/// In an excerpt of a trace, output says more of a vertex than that others wait for it.
+fn add_printed(in_flight: &mut Vec<InFlight>, printed: Vec<InFlight>) {
+    let logged: FxHashMap<_, _> =
+        in_flight.iter().enumerate().map(|(index, work)| (work.blocker.vertex.clone(), index)).collect();
+    for mut work in printed {
+        match logged.get(&work.blocker.vertex).map(|&index| &mut in_flight[index]) {
+            Some(known) if known.blocker.cause == Cause::Unknown => {
+                work.blocker.waiting = std::mem::take(&mut known.blocker.waiting);
+                *known = work;
+            }
+            Some(_) => {}
+            None => in_flight.push(work),
+        }
     }
 }

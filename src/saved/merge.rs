@@ -2,73 +2,46 @@
 
 use super::run::{Clocks, SavedRun};
 use super::runs::SavedRuns;
-use crate::diagnosis::advice::commands::TypedCommand;
+use super::terragrunt_run::TerragruntRun;
 use crate::diagnosis::verdict::{self, Witness};
-use crate::record::{FORMAT, Failure, Outcome, Record, UnitOutcome};
-use crate::state::printed_units::UnitQueue;
+use crate::record::{FORMAT, LockOutcome, Outcome, Record};
 use crate::{diagnosis, masking};
 
-/// What Terragrunt says of the whole run.
-#[derive(Debug, Default)]
-pub struct TerragruntRun {
-    pub typed: TypedCommand,
-    pub queue: UnitQueue,
-    /// Its first error: the later ones mostly repeat it.
-    error: Option<Failure>,
-}
-
-impl TerragruntRun {
-    pub fn note_error(&mut self, unit: Option<&str>, summary: &str) {
-        let failure =
-            || Failure { vertex: None, unit: unit.map(str::to_owned), summary: masking::line(summary) };
-        self.error.get_or_insert_with(failure);
-    }
-}
-
 /// One record for all units: what any of them is stuck on, with the rest from the worst.
-pub fn record(units: Vec<SavedRuns>, terragrunt: &TerragruntRun, clocks: &Clocks) -> Record {
+/// `is_cut_in_errors` says that the log ends in the middle of an error.
+pub fn record(
+    units: Vec<SavedRuns>,
+    terragrunt: &TerragruntRun,
+    clocks: &Clocks,
+    is_cut_in_errors: bool,
+) -> Record {
     let typed = &terragrunt.typed;
     let (runs, records): (Vec<_>, Vec<_>) =
         units.into_iter().filter_map(|unit| unit.finish(typed, clocks)).unzip();
-    let outcomes: Vec<_> = runs.iter().zip(&records).map(|(run, record)| (run, record.outcome)).collect();
-    let mut whole = join(records);
+    let runs: Vec<(&SavedRun, Outcome)> =
+        runs.iter().zip(&records).map(|(run, it)| (run, it.outcome)).collect();
+    let mut record = join(records);
     if !typed.command.is_empty() {
-        whole.command = masking::command(&typed.command);
+        record.command = masking::command(&typed.command);
     }
-    add_verdict(&mut whole, &outcomes, terragrunt);
-    whole
-}
-
-fn add_verdict(record: &mut Record, runs: &[(&SavedRun, Outcome)], terragrunt: &TerragruntRun) {
     let witnesses: Vec<_> = runs
         .iter()
         .map(|(run, outcome)| Witness { terraform: &run.terraform, has_ended: run.has_ended(*outcome) })
         .collect();
-    verdict::write(record, &witnesses, &terragrunt.queue, &terragrunt.typed);
+    verdict::write(&mut record, &witnesses, &terragrunt.queue, typed);
+    terragrunt.correct(&mut record, &runs);
     if let Some(changes) = &mut record.changes {
         changes.cut = changes.cut.max(record.unconfirmed.len() as u32);
     }
-    for unit in &mut record.units {
-        let own = runs.iter().find(|(run, _)| run.terraform.origin.unit.as_ref() == Some(&unit.unit));
-        unit.outcome = match own {
-            Some((_, Outcome::Stopped)) => Some(UnitOutcome::Interrupted),
-            Some((_, Outcome::Failed)) => Some(UnitOutcome::Failed),
-            Some((_, Outcome::Lost)) => None,
-            Some((run, Outcome::Succeeded)) if run.ends_with_plan() => Some(UnitOutcome::Succeeded),
-            _ => unit.outcome,
-        };
-    }
-    let is_open = matches!(record.outcome, Outcome::Succeeded | Outcome::Lost);
-    if let Some(error) = terragrunt.error.as_ref().filter(|_| is_open) {
-        record.outcome = Outcome::Failed;
-        record.errors.push(error.clone());
-    } else if is_open && record.units.iter().any(|unit| unit.outcome == Some(UnitOutcome::NotStarted)) {
-        record.outcome = Outcome::Lost;
-        record.notes.push("The log ends before every unit in Terragrunt's list has run.".into());
+    // An error about state or its lock comes after all others.
+    if let Some(state) = record.state.as_mut().filter(|_| is_cut_in_errors) {
+        state.saved = state.saved.filter(|&saved| !saved);
+        state.lock = state.lock.filter(|&lock| lock != LockOutcome::Released);
     }
     if record.outcome == Outcome::Succeeded {
         record.resume = None;
     }
+    record
 }
 
 fn join(mut records: Vec<Record>) -> Record {

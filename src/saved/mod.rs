@@ -8,6 +8,7 @@ mod merge;
 mod printed_blockers;
 mod run;
 mod runs;
+mod terragrunt_run;
 
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
@@ -25,9 +26,9 @@ use crate::parse::timestamp::{LogClock, TIME_OF_DAY};
 use crate::record::Record;
 use crate::state::MAX_VERTICES;
 use crate::time::Moment;
-use merge::TerragruntRun;
 use run::Clocks;
 use runs::SavedRuns;
+use terragrunt_run::TerragruntRun;
 
 /// The most Terragrunt units that are told apart in one log.
 pub const MAX_UNITS: usize = 1_000;
@@ -131,7 +132,7 @@ impl Replay {
         match self.line_count {
             0 => Err(Unreadable::Empty),
             _ if !is_terraforms => Err(Unreadable::NoLog),
-            _ => Ok(merge::record(units, &terragrunt, &clocks)),
+            _ => Ok(merge::record(units, &terragrunt, &clocks, self.parser.is_in_box())),
         }
     }
 
@@ -153,13 +154,13 @@ impl Replay {
         let cut_off = line.strip_suffix(text).unwrap_or_default();
         let terragrunt_at = (0..cut_off.len()).find(|&start| terragrunt::has_prefix(&line[start..]));
         let text = terragrunt_at.map_or(text, |start| &line[start..]);
-        let has_terragrunt_prefix = terragrunt::has_prefix(text);
-        log.terragrunt.typed.under_terragrunt |= has_terragrunt_prefix;
         parser.read(text, |unit, event| {
             if event != OutputEvent::Other {
                 let is_own = is_terraforms(&event, text);
-                if is_own && matches!(event, OutputEvent::About(..) | OutputEvent::Planned(_)) {
-                    prefix.settle();
+                let is_marked = unit.is_some() || terragrunt::has_prefix(text);
+                log.terragrunt.typed.under_terragrunt |= is_own && is_marked;
+                if matches!(event, OutputEvent::About(..)) {
+                    prefix.confirm();
                 }
                 log.output(unit, event, &stamp, is_own);
             }
@@ -171,18 +172,18 @@ impl Replay {
 fn is_terraforms(event: &OutputEvent<'_>, line: &[u8]) -> bool {
     match event {
         OutputEvent::Error(summary) => {
-            let is_boxed_or_json = !line.starts_with(b"Error") && !line.starts_with(b"Failed");
-            is_boxed_or_json || summary.contains("state lock") || summary.contains(" state: ")
+            !line.starts_with(b"Error: ") || summary.contains("state lock") || summary.contains(" state: ")
         }
         OutputEvent::Awaits(Awaited::Prompt(question)) => {
-            question.contains("terragrunt") || line.ends_with(b"Enter a value:") && !question.is_empty()
+            !line.ends_with(b"(y/n)") || question.contains("terragrunt")
         }
         OutputEvent::Awaits(Awaited::Download(what)) => what.contains("provider "),
-        OutputEvent::Command(_)
-        | OutputEvent::JobEnded(_)
-        | OutputEvent::MovedOn
-        | OutputEvent::Stopping
-        | OutputEvent::TerragruntError(_) => false,
+        OutputEvent::Command(_) | OutputEvent::JobEnded(_) | OutputEvent::MovedOn | OutputEvent::Stopping => {
+            false
+        }
+        OutputEvent::TerragruntError(summary) => {
+            summary.contains("terragrunt") || summary.contains("terraform")
+        }
         OutputEvent::Version { .. } => json_line::starts_entry(line),
         _ => true,
     }
@@ -211,7 +212,7 @@ impl SavedLog {
             || ["backend/", "Meta.Backend", "statemgr.", "providercache."]
                 .iter()
                 .any(|it| entry.text.starts_with_str(it))
-            || entry.text.contains_str("Transformer");
+            || ["Transformer", "terraform-provider-"].iter().any(|it| entry.text.contains_str(it));
         self.units[self.current].read_entry(entry, event, self.now);
     }
 
@@ -220,7 +221,7 @@ impl SavedLog {
         let time = self.clocks.output.moment(stamp);
         match event {
             OutputEvent::Terragrunt(event) => self.terragrunt.queue.read(&event),
-            OutputEvent::TerragruntError(summary) => self.terragrunt.note_error(unit, &summary),
+            OutputEvent::TerragruntError(summary) => self.terragrunt.note_error(unit, summary),
             OutputEvent::Command(words) if words[0] == "terragrunt" => {
                 self.terragrunt.typed = TypedCommand { command: words, ..TypedCommand::default() };
             }
@@ -230,6 +231,12 @@ impl SavedLog {
                 self.units.iter_mut().for_each(|unit| unit.read_output(&event, time, is_own));
             }
             event => {
+                if matches!(
+                    event,
+                    OutputEvent::Planned(_) | OutputEvent::Completed(_) | OutputEvent::Initialized
+                ) {
+                    self.terragrunt.note_success(unit);
+                }
                 let unit = self.unit(unit);
                 self.units[unit].read_output(&event, time, is_own);
             }

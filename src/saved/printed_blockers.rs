@@ -21,8 +21,9 @@ const MOST_NAMED: usize = 5;
 
 impl SavedRun {
     /// The changes and reads that have begun and not ended. Below TRACE nothing logs the end of
-    /// one, so that takes output in the same file, or some other sign.
-    pub fn unended_work(&self, has_open_calls: bool, notes: &mut Vec<String>) -> Vec<InFlight> {
+    /// one, so that takes output in the same file, or some other sign: `is_seen_waiting` says that
+    /// the log ends with a call or a vertex in flight.
+    pub fn unended_work(&self, is_seen_waiting: bool, notes: &mut Vec<String>) -> Vec<InFlight> {
         let terraform = &self.terraform;
         let unended = self.at_interrupt.as_ref().map_or(&terraform.printed.unended, |it| &it.unended);
         let was_cut = self.cut_at().is_some();
@@ -35,7 +36,7 @@ impl SavedRun {
             if self.has_work_output {
                 self.still_at.is_none_or(|latest| latest.since(change.shown_at) <= FALLEN_SILENT)
             } else {
-                self.fate(address) == Fate::Failed || (unended.len() == 1 && (was_cut || has_open_calls))
+                self.fate(address) == Fate::Failed || (unended.len() == 1 && (was_cut || is_seen_waiting))
             }
         };
         let (going_on, others): (Vec<_>, Vec<_>) = work.into_iter().partition(is_going_on);
@@ -58,7 +59,7 @@ impl SavedRun {
             let is_refresh = change.action == Action::Read && matches!(Kind::of(address), Kind::Resource(_));
             !change.elapsed.is_zero() || change.cause != Cause::Unknown || is_refresh
         };
-        if !going_on.is_empty() && !was_cut && !has_open_calls {
+        if !going_on.is_empty() && !was_cut && !is_seen_waiting {
             if !going_on.iter().any(has_waited) {
                 notes.push(format!("The log ends within 10 s of the start of {}.", names(&going_on)));
                 return Vec::new();

@@ -13,7 +13,6 @@ use crate::parse::output_event::{Awaited, JobEnd, OutputEvent, WorkEvent};
 use crate::parse::timestamp::LogClock;
 use crate::record::Version;
 use crate::state::invocation::Invocation;
-use crate::state::outside_graph::Stage;
 use crate::state::terraform::Terraform;
 use crate::state::{MAX_VERTICES, Origin};
 use crate::time::Moment;
@@ -170,11 +169,7 @@ impl SavedRun {
             CoreEvent::Outside(OutsideEvent::PlanCompleted) => self.has_logged_plan_end = true,
             _ => {}
         }
-        let was_downloading = matches!(self.terraform.outside.stage, Stage::Download(_));
         at_interrupt::read(&mut self.at_interrupt, &mut self.terraform, entry, event, now);
-        if was_downloading {
-            self.follow_download(entry, now);
-        }
     }
 
     fn follow_graph_building(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>) {
@@ -186,16 +181,6 @@ impl SavedRun {
             }
             CoreEvent::Other | CoreEvent::PlanListed | CoreEvent::Planned { .. } => {}
             _ => self.transform.clear(),
-        }
-    }
-
-    /// A provider's signature is checked when all of it has arrived.
-    fn follow_download(&mut self, entry: &LogLine<'_>, now: Moment) {
-        if entry.text.starts_with(b"Provider signed by ") {
-            self.terraform.turn_to(Stage::Core, now);
-        }
-        if self.terraform.outside.stage == Stage::Core {
-            self.terraform.outside.url = None;
         }
     }
 

@@ -105,6 +105,7 @@ impl SavedRuns {
         let in_flight = self.latest.settle();
         let latest_weight = weight(&self.latest, &in_flight);
         let total = self.count + usize::from(latest_weight > Importance::Empty);
+        let has_earlier_major = self.earlier.as_ref().is_some_and(|(weight, _)| *weight == Importance::Major);
         let mut notes = Vec::new();
         let (run, number) = match self.earlier.take() {
             Some((weight, run)) if weight > latest_weight => {
@@ -119,7 +120,8 @@ impl SavedRuns {
         if number == total {
             self.place_with_earlier_runs(&mut in_flight);
         }
-        if total > 1 {
+        // That `init` came first goes without saying.
+        if number < total || has_earlier_major {
             let which =
                 if number == total { "the last" } else { "the last that planned, applied, failed or hung" };
             notes.push(format!("The log holds {total} runs, and this is {which}."));

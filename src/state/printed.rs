@@ -259,6 +259,7 @@ impl Printed {
     fn place_error(&mut self, place: &ErrorPlace) {
         let address = match place {
             ErrorPlace::Address(address) => address.clone(),
+            ErrorPlace::Configuration => return,
             ErrorPlace::Block(block) => {
                 let Some(address) = self.only_unended_of(block) else { return };
                 address

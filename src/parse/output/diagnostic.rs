@@ -8,11 +8,12 @@ use crate::parse::output_event::{ErrorPlace, OutputEvent};
 use crate::record::Lock;
 
 /// How errors begin that have no `Error: ` before them, from old versions and the `state` commands.
-const BARE_ERRORS: [&str; 14] = [
+const BARE_ERRORS: [&str; 18] = [
     "Error acquiring the state lock",
     "Error applying plan",
     "Error asking for ",
     "Error configuring the backend",
+    "Error inspecting states",
     "Error loading state",
     "Error locking state",
     "Error refreshing state",
@@ -20,9 +21,12 @@ const BARE_ERRORS: [&str; 14] = [
     "Error running plan",
     "Error saving the state",
     "Error writing state file",
+    "Failed to load backend",
+    "Failed to load state",
     "Failed to persist state",
     "Failed to save state",
     "Failed to write state",
+    "error asking for ",
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,7 +44,7 @@ enum DiagnosticPart {
 pub struct Diagnostics {
     part: DiagnosticPart,
     /// Between the corners of a box, which holds one diagnostic.
-    is_boxed: bool,
+    pub is_boxed: bool,
     follows_blank: bool,
     lock: Option<Lock>,
 }
@@ -50,7 +54,7 @@ impl Diagnostics {
     #[inline]
     pub fn read(&mut self, line: &str) -> Option<OutputEvent<'static>> {
         // The box's characters start with this byte.
-        let may_begin = matches!(line.as_bytes().first(), None | Some(0xe2 | b'E' | b'F' | b'W'));
+        let may_begin = matches!(line.as_bytes().first(), None | Some(0xe2 | b'E' | b'e' | b'F' | b'W'));
         if self.part == DiagnosticPart::Outside && !may_begin {
             return None;
         }
@@ -107,11 +111,16 @@ impl Diagnostics {
         let place = match text.strip_prefix("with ").and_then(|address| address.strip_suffix(',')) {
             Some(address) => ErrorPlace::Address(address.to_owned()),
             None => {
-                let (_, block) = text.strip_prefix("on ")?.split_once(", in ")?;
-                let words: Vec<_> = block.trim_end_matches(':').split(' ').collect();
-                let [kind @ ("resource" | "data"), kind_type, name] = words[..] else { return None };
-                let mode = if kind == "data" { "data." } else { "" };
-                ErrorPlace::Block(format!("{mode}{kind_type}.{name}").replace('"', ""))
+                let (_, block) = text.strip_prefix("on ")?.split_once(".tf line ")?;
+                match block.trim_end_matches(':').replace('"', "").split(' ').collect::<Vec<_>>()[..] {
+                    [_, "in", "resource", block_type, name] => {
+                        ErrorPlace::Block(format!("{block_type}.{name}"))
+                    }
+                    [_, "in", "data", block_type, name] => {
+                        ErrorPlace::Block(format!("data.{block_type}.{name}"))
+                    }
+                    _ => ErrorPlace::Configuration,
+                }
             }
         };
         self.part = DiagnosticPart::Detail;

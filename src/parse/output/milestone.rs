@@ -3,16 +3,19 @@
 use crate::parse::output_event::{Awaited, Counts, OutputEvent};
 
 /// Lines that show only that a wait has ended.
-const MOVED_ON: [&str; 11] = [
+const MOVED_ON: [&str; 14] = [
     "- Installed ",
     "- Reusing previous version of ",
     "- Using previously-installed ",
+    "Backend configuration changed!",
     "Initializing modules...",
     "Initializing provider plugins",
     "Initializing plugins and modules...",
     "OpenTofu will perform the following actions",
     "Refreshing Terraform state in-memory",
     "Successfully configured the backend",
+    "Terraform detected that the backend type changed",
+    "Terraform has detected",
     "Terraform will perform the following actions",
     "Upgrading modules...",
 ];

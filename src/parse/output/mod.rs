@@ -60,6 +60,9 @@ impl OutputParser {
         let words = self.words_of(unit);
         if json_line::starts_entry(text.as_bytes()) {
             words.json(text.as_bytes(), |event| each(unit, event));
+        } else if let Some(field) = text.strip_prefix("  \"@message\": ") {
+            // The same, as jq lays it out.
+            words.json(format!("{{\"@message\":{field}").as_bytes(), |event| each(unit, event));
         } else {
             each(unit, words.line(text));
         }
@@ -68,9 +71,14 @@ impl OutputParser {
     /// Most of a plan's diff, and of a log entry's further lines, is indented and tells nothing.
     #[inline]
     fn is_bulk(&self, line: &[u8]) -> bool {
-        matches!(line, [b' ', b' ', third, ..] if !matches!(third, b'#' | b'E'))
+        matches!(line, [b' ', b' ', third, ..] if !matches!(third, b'#' | b'E' | b'"'))
             && !self.unmarked.diagnostics.is_open()
             && !self.terragrunt.is_in_message()
+    }
+
+    /// Whether the lines so far end inside the box of a diagnostic.
+    pub fn is_in_box(&self) -> bool {
+        self.units.values().chain([&self.unmarked]).any(|words| words.diagnostics.is_boxed)
     }
 
     fn words_of(&mut self, unit: Option<&str>) -> &mut TerraformWords {
@@ -99,6 +107,7 @@ enum Previous {
     Other,
     InterruptReceived,
     ToViewThisRun,
+    InitializingBackend,
 }
 
 /// Reads what one Terraform prints.
@@ -106,8 +115,8 @@ enum Previous {
 struct TerraformWords {
     diagnostics: Diagnostics,
     previous: Previous,
-    /// The latest line that could be the question of a prompt.
-    question: String,
+    /// A prompt's question has been printed, and not yet its last line.
+    has_asked: bool,
 }
 
 impl TerraformWords {
@@ -142,6 +151,12 @@ impl TerraformWords {
             Previous::ToViewThisRun if text.starts_with("http") && text.contains("/runs/") => {
                 return OutputEvent::RemoteRun(masking::url(text));
             }
+            // It asks for a missing setting by its name.
+            Previous::InitializingBackend
+                if text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') =>
+            {
+                return self.ask(text);
+            }
             _ => {}
         }
         if text == "Interrupt received." {
@@ -150,10 +165,20 @@ impl TerraformWords {
         }
         if text.starts_with("To view this run in a browser") {
             self.previous = Previous::ToViewThisRun;
-        } else if text.starts_with("Do you ") || (text.starts_with("var.") && !text.contains(' ')) {
-            text.clone_into(&mut self.question);
+        } else if is_question(text) {
+            return self.ask(text);
         }
-        milestone::read(text).or_else(|| job::read(text)).unwrap_or(OutputEvent::Other)
+        let event = milestone::read(text).or_else(|| job::read(text)).unwrap_or(OutputEvent::Other);
+        if event == OutputEvent::Awaits(Awaited::Backend) {
+            self.previous = Previous::InitializingBackend;
+        }
+        event
+    }
+
+    /// `Enter a value:` has no line end, so a CI system shows it late or never.
+    fn ask(&mut self, question: &str) -> OutputEvent<'static> {
+        self.has_asked = true;
+        OutputEvent::Awaits(Awaited::Prompt(question.to_owned()))
     }
 
     fn indented<'a>(&mut self, text: &'a str) -> OutputEvent<'a> {
@@ -161,10 +186,11 @@ impl TerraformWords {
             return work::planned(heading).unwrap_or(OutputEvent::Other);
         }
         let Some(answer) = text.strip_prefix("  Enter a value:") else { return OutputEvent::Other };
-        let question = std::mem::take(&mut self.question);
+        let has_asked = std::mem::take(&mut self.has_asked);
         // Where the answer is not echoed, the next line follows on the same one.
         match answer.trim_start() {
-            "" => OutputEvent::Awaits(Awaited::Prompt(question)),
+            "" if has_asked => OutputEvent::Other,
+            "" => OutputEvent::Awaits(Awaited::Prompt(String::new())),
             answer => match self.line(answer) {
                 OutputEvent::Other => OutputEvent::MovedOn,
                 event => event,
@@ -195,6 +221,19 @@ impl TerraformWords {
             event => event,
         });
     }
+}
+
+fn is_question(text: &str) -> bool {
+    const STARTS: [&str; 5] = [
+        "Do you want to perform these actions",
+        "Do you really want to destroy",
+        "Do you want to copy ",
+        "Do you want to migrate ",
+        "Do you really want to force-unlock",
+    ];
+    let is_input =
+        text.starts_with("var.") || (text.starts_with("provider.") && text.matches('.').count() > 1);
+    (is_input && !text.contains(' ')) || STARTS.iter().any(|start| text.starts_with(start))
 }
 
 /// A short value with nothing in it that a terminal would act on.

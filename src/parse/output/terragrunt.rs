@@ -37,7 +37,7 @@ pub fn split(line: &str) -> Option<MarkedLine<'_>> {
         return Some(MarkedLine { unit: Some(unit), speaker: Speaker::Terraform, text });
     }
     if !has_prefix(line.as_bytes()) {
-        return None;
+        return split_old_message(line);
     }
     let rest = line[13..].trim_start_matches(|letter: char| letter.is_ascii_uppercase()).trim_ascii_start();
     let (unit, rest) = bracketed(rest).map_or((None, rest), |(unit, rest)| (Some(unit), rest));
@@ -48,6 +48,25 @@ pub fn split(line: &str) -> Option<MarkedLine<'_>> {
     Some(match first.ends_with(':') && is_output {
         true => MarkedLine { unit, speaker: Speaker::Terraform, text: after.get(1..).unwrap_or_default() },
         false => MarkedLine { unit, speaker: Speaker::Terragrunt { is_error }, text: rest },
+    })
+}
+
+/// Before 0.67 its own messages were `time=... level=error msg=text prefix=[/unit]` or `ERRO[0012] text`.
+#[inline]
+fn split_old_message(line: &str) -> Option<MarkedLine<'_>> {
+    let (level, text) = match line.as_bytes().first_chunk::<5>()? {
+        b"time=" => line.split_once(" level=")?.1.split_once(" msg=")?,
+        b"INFO[" | b"WARN[" | b"ERRO[" => (&line[..4], line.split_once("] ")?.1),
+        _ => return None,
+    };
+    let (text, unit) = match text.rsplit_once(" prefix=") {
+        Some((text, prefix)) => (text.trim_end(), bracketed(prefix).map(|(unit, _)| unit)),
+        None => (text, None),
+    };
+    Some(MarkedLine {
+        unit,
+        speaker: Speaker::Terragrunt { is_error: matches!(level, "error" | "ERRO") },
+        text,
     })
 }
 
