@@ -1,44 +1,46 @@
-//! No bytes make the pipeline panic, and how they are split never changes what `explain` says.
+//! No bytes make the pipeline panic, and how they are split never changes what `explain` says. The
+//! same bytes are read as a saved log, as a live trace and as a live run's output.
 #![no_main]
 
-use std::time::{Duration};
+use std::time::Duration;
 
 use tfwatch::live::{Attention, LiveRun, Stream};
-use tfwatch::parse::prefix::{LineReader};
+use tfwatch::parse::saved_line::LineCutter;
 use tfwatch::process::{Process, ProcessTree, Role};
-use tfwatch::record::{Record};
-use tfwatch::saved::{Replay};
-use tfwatch::settings::{Settings};
-use tfwatch::state::{Origin};
-use tfwatch::time::{Moment};
-
-
+use tfwatch::record::{Outcome, Record};
+use tfwatch::saved::Replay;
+use tfwatch::settings::Settings;
+use tfwatch::state::Origin;
+use tfwatch::time::Moment;
 
 fn explain(log: &[u8], size: usize) -> Option<Record> {
-    let (mut framer, mut replay) = (LineReader::default(), Replay::default());
+    let (mut cutter, mut replay) = (LineCutter::default(), Replay::default());
     for piece in log.chunks(size).chain([&[][..]]) {
-        replay.read(&framer.frame(piece, &mut Vec::new()).ok()?).ok()?;
+        replay.read(&cutter.cut(piece, &mut Vec::new()).lines()).ok()?;
     }
     replay.finish().ok()
 }
 
 fn supervise(log: &[u8]) {
-    let mut watch = LiveRun::new(Settings::default(), &["terraform".into()], "run");
-    let trace = watch.add_trace(Origin::default());
+    let mut run = LiveRun::new(Settings::default(), &["terraform".into()], "run");
+    let trace = run.add_trace(Origin::default());
     let terraform = Process { trace: Some(trace), role: Role::Terraform, ..Process::default() };
-let processes = ProcessTree { members: vec![terraform] };
-let mut now = Moment::default();
+    let mut processes = ProcessTree::default();
+    processes.members.push(terraform);
+    let mut now = Moment::default();
     for piece in log.chunks(500) {
         now.0 += Duration::from_mins(3);
-        watch.read_trace(trace, piece, now);
-        watch.read_output(Stream::Stdout, piece, now);
-        watch.observe(&processes, now);
-watch.tick(Attention::NotNeeded, now);
+        run.read_trace(trace, piece, now);
+        run.read_output(Stream::Stdout, piece, now);
+        run.observe(&processes, now);
+        run.tick(Attention::NotNeeded, now);
     }
-    watch.interrupted(now);
-    watch.kill_risk(trace);
-    watch.diagnose(&mut Record::default(), now, jiff::Timestamp::UNIX_EPOCH);
-    watch.timeline();
+    run.interrupted(now);
+    run.kill_risk(trace);
+    let mut record = Record { outcome: Outcome::Failed, ..Record::default() };
+    run.diagnose(&mut record, now, jiff::Timestamp::UNIX_EPOCH);
+    run.conclude(&mut record);
+    run.timeline();
 }
 
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {

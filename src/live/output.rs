@@ -11,6 +11,7 @@ use crate::activity::prompts::Question;
 use crate::parse::lines::Lines;
 use crate::parse::output::{MAX_OUTPUT_LINE, OutputParser, without_colours};
 use crate::parse::output_event::{OutputEvent, WorkEvent};
+use crate::process::TraceId;
 use crate::record::{Cause, Phase};
 use crate::state::invocation::{Invocation, Purpose};
 use crate::state::outside_graph::Stage;
@@ -22,10 +23,6 @@ use crate::time::Moment;
 /// Output can be read before the trace line that came first. It waits this long for that line.
 const TRACE_LAG: Duration = Duration::from_secs(2);
 const MAX_EARLY: usize = 4096;
-
-/// A pipe or a wrapper may pass output on after its Terraform has gone. This many of the newest
-/// traces are still considered.
-const RECENT_TRACES: usize = 16;
 
 /// `Still creating...` comes every 10 s, so work that has missed three lines is no longer shown.
 const STILL_SHOWN: Duration = Duration::from_secs(35);
@@ -50,7 +47,7 @@ struct Router {
     /// What Terraforms without a trace have printed, and what could be any of several.
     unseen: BTreeMap<UnitMark, Printed>,
     /// The trace that got each unit's latest line. The rest of an error follows its first line.
-    latest: BTreeMap<UnitMark, usize>,
+    latest: BTreeMap<UnitMark, TraceId>,
 }
 
 /// How well a line fits what a trace shows.
@@ -79,7 +76,6 @@ impl OutputReader {
         if bytes.is_empty() {
             return;
         }
-        let candidates = candidates(traces);
         let (lines, parser) = &mut self.streams[stream as usize];
         let mut has_news = false;
         lines.feed(bytes, |line| {
@@ -103,7 +99,7 @@ impl OutputReader {
                     | OutputEvent::InterruptedTwice
                     | OutputEvent::TerragruntError(_)
                     | OutputEvent::JobEnded(_) => {}
-                    event => self.router.route(traces, &candidates, unit.map(str::to_owned), event, now),
+                    event => self.router.route(traces, unit.map(str::to_owned), event, now),
                 }
             });
         });
@@ -130,11 +126,10 @@ impl OutputReader {
         if self.router.early.is_empty() {
             return;
         }
-        let (candidates, Router { early, unseen, .. }) = (candidates(traces), &mut self.router);
+        let Router { early, unseen, .. } = &mut self.router;
         early.retain(|(unit, event, at)| {
             let mut is_used = false;
-            for &index in &candidates {
-                let trace = &mut traces[index];
+            for trace in traces.iter_mut() {
                 if is_in(unit, trace) && fit(trace, event) == Some(Fit::Certain) {
                     is_used |= trace.terraform.read_output(event, *at);
                 }
@@ -177,15 +172,8 @@ impl LiveRun {
 }
 
 impl Router {
-    fn route(
-        &mut self,
-        traces: &mut [LiveTrace],
-        candidates: &[usize],
-        unit: UnitMark,
-        event: OutputEvent<'_>,
-        now: Moment,
-    ) {
-        let owners = self.owners(traces, candidates, &unit, &event);
+    fn route(&mut self, traces: &mut [LiveTrace], unit: UnitMark, event: OutputEvent<'_>, now: Moment) {
+        let owners = self.owners(traces, &unit, &event);
         let mut is_used = false;
         for &index in &owners {
             is_used |= traces[index].terraform.read_output(&event, now);
@@ -195,7 +183,7 @@ impl Router {
         }
         if matches!(event, OutputEvent::Error(_)) || !(owners.is_empty() || event.is_heartbeat()) {
             match owners.first() {
-                Some(&index) => self.latest.insert(unit.clone(), index),
+                Some(&index) => self.latest.insert(unit.clone(), traces[index].id),
                 None => self.latest.remove(&unit),
             };
         }
@@ -204,21 +192,15 @@ impl Router {
         }
     }
 
-    /// The traces that a line goes to: one, or none if it could be any of several.
-    fn owners(
-        &self,
-        traces: &[LiveTrace],
-        candidates: &[usize],
-        unit: &UnitMark,
-        event: &OutputEvent<'_>,
-    ) -> Vec<usize> {
-        let latest = self.latest.get(unit).copied();
+    /// The places in `traces` of those that a line goes to: one, or none if it could be any of several.
+    fn owners(&self, traces: &[LiveTrace], unit: &UnitMark, event: &OutputEvent<'_>) -> Vec<usize> {
+        let latest = self.latest.get(unit).and_then(|&id| traces.iter().position(|trace| trace.id == id));
         if matches!(event, OutputEvent::ErrorAt(_) | OutputEvent::LockHeld(_) | OutputEvent::ErroredState) {
             return latest.into_iter().collect();
         }
-        let in_unit = candidates.iter().filter(|&&index| is_in(unit, &traces[index]));
+        let in_unit = (0..traces.len()).filter(|&index| is_in(unit, &traces[index]));
         let mut best: Vec<_> =
-            in_unit.filter_map(|&index| Some((fit(&traces[index], event)?, index))).collect();
+            in_unit.filter_map(|index| Some((fit(&traces[index], event)?, index))).collect();
         let Some(&(best_fit, _)) = best.iter().max() else { return Vec::new() };
         best.retain(|&(fit, _)| fit == best_fit);
         let best = best.into_iter().map(|(_, index)| index);
@@ -238,12 +220,6 @@ impl Router {
             _ => best.rev().max_by_key(|&index| logged_at(index)).into_iter().collect(),
         }
     }
-}
-
-fn candidates(traces: &[LiveTrace]) -> Vec<usize> {
-    (0..traces.len())
-        .filter(|&index| traces[index].is_live || index + RECENT_TRACES >= traces.len())
-        .collect()
 }
 
 fn is_in(unit: &UnitMark, trace: &LiveTrace) -> bool {

@@ -1,5 +1,11 @@
 //! `tfwatch explain` on logs as people really have them.
 
+mod claims;
+mod jobs;
+mod output;
+mod properties;
+mod routing;
+
 use serde_json::{Value, json};
 use tfwatch::parse::MAX_LINE;
 use tfwatch::state::MAX_VERTICES;
@@ -15,6 +21,16 @@ fn explain(log: impl AsRef<[u8]>) -> Value {
     sandbox.write("work/log", log);
     let answer = sandbox.run("tfwatch explain --format json - < log");
     serde_json::from_str(&answer.stdout).unwrap_or(json!(answer.stderr))
+}
+
+/// A record in one line: its outcome, then each blocker's vertex and cause.
+fn gist(log: impl AsRef<[u8]>) -> String {
+    let record = explain(log);
+    let Some(outcome) = record["outcome"].as_str() else { return record.to_string() };
+    let blockers = record["blockers"].as_array().unwrap().iter();
+    let named =
+        |it: &Value| format!(" {}:{}", it["vertex"].as_str().unwrap_or("-"), it["cause"].as_str().unwrap());
+    blockers.map(named).fold(outcome.to_owned(), |gist, blocker| gist + &blocker)
 }
 
 fn vertices(record: &Value) -> Vec<&str> {
