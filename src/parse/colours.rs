@@ -4,6 +4,9 @@ use bstr::ByteSlice;
 
 const ESCAPE: u8 = 0x1b;
 
+/// Jenkins keeps its notes on a line as concealed text.
+const CONCEALED: &[u8] = b"8";
+
 /// What editors, pagers and web pages show in place of the escape character.
 const SHOWN_ESCAPES: [&str; 3] = ["\u{fffd}", "\u{241b}", "←"];
 
@@ -15,10 +18,20 @@ pub fn strip_into(mut line: &[u8], plain: &mut Vec<u8>) {
         let Some((code, rest)) = split_colour(&line[at + 1..]) else {
             return anstream::adapter::strip_bytes(&line[at..]).for_each(|it| plain.extend_from_slice(it));
         };
-        // Jenkins keeps its notes on a line as concealed text.
-        line = if code == b"8" { &rest[rest.find_byte(ESCAPE).unwrap_or(rest.len())..] } else { rest };
+        line = if code == CONCEALED { &rest[rest.find_byte(ESCAPE).unwrap_or(rest.len())..] } else { rest };
     }
     plain.extend_from_slice(line);
+}
+
+/// What follows the colours that the text starts with.
+#[inline(always)]
+pub fn skip(mut text: &[u8]) -> &[u8] {
+    while let Some((code, rest)) = text.strip_prefix(&[ESCAPE]).and_then(split_colour)
+        && code != CONCEALED
+    {
+        text = rest;
+    }
+    text
 }
 
 /// The line without colours that have lost their escape character.

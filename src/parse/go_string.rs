@@ -5,15 +5,17 @@ use std::borrow::Cow;
 use bstr::{ByteSlice, ByteVec};
 
 /// Splits `"a \"b\"" rest` into the string's value and the rest.
+#[inline(always)]
 pub fn split(text: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
-    let mut rest = text.strip_prefix(b"\"")?;
-    let mut value = Vec::new();
+    let rest = text.strip_prefix(b"\"")?;
+    let at = memchr::memchr2(b'"', b'\\', rest)?;
+    if rest[at] == b'"' { Some((Cow::Borrowed(&rest[..at]), &rest[at + 1..])) } else { split_escaped(rest) }
+}
+
+fn split_escaped(mut rest: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
+    let mut value = Vec::with_capacity(rest.len().min(256));
     loop {
         let at = memchr::memchr2(b'"', b'\\', rest)?;
-        if rest[at] == b'"' && value.is_empty() {
-            return Some((Cow::Borrowed(&rest[..at]), &rest[at + 1..]));
-        }
-        value.reserve(rest.len().min(256));
         value.extend_from_slice(&rest[..at]);
         if rest[at] == b'"' {
             return Some((Cow::Owned(value), &rest[at + 1..]));
@@ -25,6 +27,10 @@ pub fn split(text: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
 fn unescape<'a>(escape: &'a [u8], value: &mut Vec<u8>) -> Option<&'a [u8]> {
     let (&letter, rest) = escape.split_first()?;
     let digits = match letter {
+        b'"' | b'\\' => {
+            value.push(letter);
+            return Some(rest);
+        }
         b'x' => 2,
         b'u' => 4,
         b'U' => 8,

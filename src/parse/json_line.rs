@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
 use super::go_string;
-use super::log_line::{Level, LogLine, names_logger};
+use super::log_line::{Level, LogLine, is_sdk_step, names_logger};
 
 /// Whether the line starts as an entry does. A line of `-json` output starts the same way.
 pub fn starts_entry(line: &[u8]) -> bool {
@@ -78,10 +78,10 @@ enum JsonValue<'a> {
 }
 
 /// Splits `"key":value,rest`. Going by hand costs a quarter of building a map of the line.
-#[inline]
+#[inline(always)]
 fn field(text: &[u8]) -> Option<(&[u8], JsonValue<'_>, &[u8])> {
     let text = text.strip_prefix(b"\"")?;
-    let (key, rest) = text.split_at(memchr::memchr(b'"', text)?);
+    let (key, rest) = text.split_at(text.iter().position(|&byte| byte == b'"')?);
     let rest = rest.strip_prefix(b"\":")?.trim_ascii_start();
     let (value, rest) = match rest.first()? {
         b'"' => go_string::split(rest).map(|(value, rest)| (JsonValue::Text(value), rest))?,
@@ -114,12 +114,12 @@ pub fn rewrite(line: &[u8], text: &mut Vec<u8>) -> Option<()> {
     if head.module.ends_with(b".ui") || head.timestamp.is_empty() {
         return None;
     }
-    let level = match Level::named(&head.level) {
-        Level::Error | Level::Off => " [ERROR] ",
-        Level::Warn => " [WARN] ",
-        Level::Info => " [INFO] ",
-        Level::Debug => " [DEBUG] ",
-        Level::Trace => " [TRACE] ",
+    let level = match &*head.level {
+        b"error" => " [ERROR] ",
+        b"warn" => " [WARN] ",
+        b"info" => " [INFO] ",
+        b"debug" => " [DEBUG] ",
+        _ => " [TRACE] ",
     };
     append(text, [&head.timestamp, level.as_bytes()]);
     if names_logger(&head.module) {
@@ -134,9 +134,10 @@ pub fn rewrite(line: &[u8], text: &mut Vec<u8>) -> Option<()> {
         append(text, [b"provider.terraform-provider-", name.unwrap_or_default(), b": "]);
     }
     append(text, [&head.message]);
-    if head.rest.starts_with(b"\"") {
-        text.push(b':');
+    if !head.rest.starts_with(b"\"") || is_sdk_step(&head.message) {
+        return Some(());
     }
+    text.push(b':');
     let mut rest = head.rest;
     while let Some((key, value, after)) = field(rest) {
         append_field(text, key, &value);

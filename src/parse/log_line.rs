@@ -1,4 +1,4 @@
-//! The first line of a log record: its time, level, logger and text.
+//! The first line of a log entry: its time, level, logger and text.
 
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,7 @@ impl<'a> LogLine<'a> {
 fn time_length(line: &[u8]) -> Option<usize> {
     let start = line.first_chunk::<20>().filter(|start| start[0].is_ascii_digit() && start[13] == b':')?;
     match (start[4], start[10]) {
+        (b'-', b'T') if matches!(line.get(22..25), Some([b'0'..=b'9', b'Z', b' '])) => Some(24),
         (b'-', b'T') => Some(19 + line[19..].iter().take(17).position(|&byte| byte == b' ')?),
         (b'/', b' ') if start[19] == b' ' => Some(19),
         _ => None,
@@ -97,6 +98,19 @@ fn split_level(text: &[u8]) -> Option<(Level, &[u8])> {
 pub fn without_own_head(text: &[u8]) -> &[u8] {
     let text = time_length(text).map_or(text, |length| &text[length + 1..]);
     split_level(text).map_or(text, |(_, rest)| rest.trim_ascii_start())
+}
+
+/// Whether a provider's entry is one in which its SDK logs a step of its own. They are two thirds of
+/// a plan's trace and tell nothing, so a supervised run turns them off.
+#[inline(always)]
+pub fn is_sdk_step(text: &[u8]) -> bool {
+    text.starts_with(b"Calling provider defined ")
+        || text.starts_with(b"Called provider defined ")
+        || text.starts_with(b"Type implements TypeWith")
+        || text.starts_with(b"Value switched to prior value")
+        || text.starts_with(b"Announced client capabilities")
+        || text.starts_with(b"Checking ResourceTypes lock")
+        || text.starts_with(b"Checking ResourceBehaviors lock")
 }
 
 pub fn names_logger(text: &[u8]) -> bool {

@@ -82,6 +82,11 @@ impl Prefix {
         self.agreeing = self.agreeing.saturating_add(1);
     }
 
+    /// Whether output is known to have nothing before it.
+    pub fn is_known_absent(&self) -> bool {
+        self.is_settled() && self.bytes.is_empty()
+    }
+
     /// From then on, text that only quotes output cannot mislead.
     fn is_settled(&self) -> bool {
         self.agreeing >= 3

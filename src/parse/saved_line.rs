@@ -7,21 +7,32 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use super::core_event::CoreEvent;
-use super::log_line::LogLine;
-use super::{MAX_LINE, colours, json_line, lines};
+use super::log_line::{self, LogLine};
+use super::{MAX_LINE, colours, json_line, lines, output};
 
 /// What a web page makes of some spaces. In a vertex's name Terraform escapes it.
 const NO_BREAK_SPACE: &str = "\u{a0}";
 
-/// One line, free of colours and of the time that a CI system put before it.
+/// One line, free of colours and of the time that a CI system put before it. The kinds that make up
+/// most of a large log have variants of their own, so that they cost next to nothing.
 pub enum SavedLine<'a> {
     /// An entry starts at its first byte.
     Entry(LogLine<'a>, CoreEvent<'a>),
+    /// A `dag/walk` entry, with the text after its level.
+    Heartbeat { stamp: &'a [u8], text: &'a [u8] },
+    /// An entry in which a provider's SDK logs one of its own steps.
+    SdkStep { stamp: &'a [u8] },
     /// More of an entry, the command's output, or either behind a prefix.
     Text { text: &'a [u8], job_stamp: &'a [u8] },
+    /// A blank line, or an indented one that tells nothing if it is part of a plan. It has not been
+    /// cleaned, which [`Self::cleaned`] does where it may be anything else.
+    Filler(&'a [u8]),
     /// It is longer than the limit, and nothing after it is read.
     TooLong,
 }
+
+/// How the text of a [`SavedLine::Heartbeat`] starts.
+pub const HEARTBEAT_START: &[u8] = b"dag/walk: vertex ";
 
 /// Whole lines.
 pub struct LineBlock<'a> {
@@ -61,16 +72,47 @@ impl LineBlock<'_> {
     pub fn lines(&mut self) -> Vec<SavedLine<'_>> {
         let is_plain = memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], self.rest).is_none()
             && !starts_with_json_entry(self.rest);
-        let (to_clean, as_they_are) = if is_plain { (&[][..], self.rest) } else { (self.rest, &[][..]) };
+        let mut lines = Vec::with_capacity(self.rest.len() / 40);
+        let mut rewritten = Vec::new();
         self.spare.clear();
-        let to_clean = lines::complete(&self.joined).chain(lines::complete(to_clean));
-        let cleaned: Vec<_> = to_clean.map(|line| (line, clean(line, self.spare))).collect();
-        let mut lines = Vec::with_capacity(self.rest.len() / 100);
-        for (line, rewritten) in cleaned {
-            lines.push(SavedLine::of(rewritten.map_or(line, |range| &self.spare[range]), line.len()));
+        for (text, is_plain) in [(&self.joined[..], false), (self.rest, is_plain)] {
+            for line in lines::complete(text) {
+                if line.len() > MAX_LINE {
+                    lines.push(SavedLine::TooLong);
+                } else if let Some(entry) = is_plain.then(|| LogLine::parse(line)).flatten() {
+                    SavedLine::of_entry(entry, |line| lines.push(line));
+                } else if is_filler(line) {
+                    lines.push(SavedLine::Filler(line));
+                } else if let Some(range) = (!is_plain).then(|| clean(line, self.spare)).flatten() {
+                    // It can be read once `spare` has stopped growing.
+                    rewritten.push((lines.len(), range));
+                    lines.push(SavedLine::Filler(&[]));
+                } else {
+                    lines.push(SavedLine::of(line));
+                }
+            }
         }
-        lines.extend(lines::complete(as_they_are).map(|line| SavedLine::of(line, line.len())));
+        for (index, range) in rewritten {
+            lines[index] = SavedLine::of(&self.spare[range]);
+        }
         lines
+    }
+}
+
+#[inline(always)]
+fn is_filler(line: &[u8]) -> bool {
+    let text = if line.first().is_some_and(u8::is_ascii_digit) {
+        split_job_stamp(line).map_or(line, |it| it.1)
+    } else {
+        line
+    };
+    match colours::skip(text) {
+        [] => true,
+        [b' ', b' ', rest @ ..] => match colours::skip(rest) {
+            [b'#', ..] => line.ends_with(b" will be created") || line.ends_with(b" in-place"),
+            rest => !output::may_tell_after_indent(rest),
+        },
+        _ => false,
     }
 }
 
@@ -96,18 +138,36 @@ fn clean(line: &[u8], spare: &mut Vec<u8>) -> Option<Range<usize>> {
 }
 
 impl<'a> SavedLine<'a> {
+    /// What a filler is when it is read like any other line.
+    pub fn cleaned(line: &'a [u8], spare: &'a mut Vec<u8>) -> Self {
+        spare.clear();
+        Self::of(clean(line, spare).map_or(line, |range| &spare[range]))
+    }
+
     #[inline(always)]
-    fn of(line: &'a [u8], saved_length: usize) -> Self {
-        if saved_length > MAX_LINE {
-            return Self::TooLong;
-        }
-        if let Some(entry) = LogLine::parse(line) {
-            return Self::Entry(entry, CoreEvent::of(&entry));
-        }
-        let (job_stamp, text) = split_job_stamp(line).unwrap_or((&[], line));
-        match LogLine::parse(text) {
-            Some(entry) => Self::Entry(entry, CoreEvent::of(&entry)),
-            None => Self::Text { text, job_stamp },
+    fn of(line: &'a [u8]) -> Self {
+        let entry = match LogLine::parse(line) {
+            Some(entry) => entry,
+            None => {
+                let (job_stamp, text) = split_job_stamp(line).unwrap_or((&[], line));
+                let Some(entry) = LogLine::parse(text) else { return Self::Text { text, job_stamp } };
+                entry
+            }
+        };
+        Self::of_entry(entry, |line| line)
+    }
+
+    /// Passes on each variant by itself, so that it is built where it is stored: moving the largest
+    /// variant's size costs more than parsing a line.
+    #[inline(always)]
+    fn of_entry<T>(entry: LogLine<'a>, store: impl FnOnce(Self) -> T) -> T {
+        let LogLine { stamp, source, text, .. } = entry;
+        if source.is_empty() && entry.is_trace_level() && text.starts_with(HEARTBEAT_START) {
+            store(Self::Heartbeat { stamp, text })
+        } else if !source.is_empty() && log_line::is_sdk_step(text) {
+            store(Self::SdkStep { stamp })
+        } else {
+            store(Self::Entry(entry, CoreEvent::of(&entry)))
         }
     }
 }
@@ -139,6 +199,10 @@ fn split_time(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let start = text.first_chunk::<20>()?;
     if (start[4], start[10], start[13]) != (b'-', b'T', b':') || !start[0].is_ascii_digit() {
         return None;
+    }
+    // GitHub and Azure DevOps always write seven decimals.
+    if let Some([b'0'..=b'9', _, _, b'0'..=b'9', b'Z']) = text.get(23..28) {
+        return Some(text.split_at(28));
     }
     let more = text[19..].iter().take(17).take_while(|byte| !matches!(byte, b' ' | b']')).count();
     Some(text.split_at(19 + more))

@@ -25,6 +25,9 @@ pub struct LogClock {
 impl LogClock {
     #[inline]
     pub fn moment(&mut self, stamp: &[u8]) -> Option<Moment> {
+        if stamp.is_empty() {
+            return None;
+        }
         if self.latest.0 != stamp {
             self.latest.1 = self.parse(stamp);
             stamp.clone_into(&mut self.latest.0);

@@ -4,7 +4,7 @@ use super::run::{Clocks, SavedRun};
 use super::runs::SavedRuns;
 use super::terragrunt_run::TerragruntRun;
 use crate::diagnosis::verdict::{self, Witness};
-use crate::record::{FORMAT, LockOutcome, Outcome, Record};
+use crate::record::{FORMAT, LockOutcome, Outcome, Record, Unit, UnitOutcome};
 use crate::{diagnosis, masking};
 
 /// One record for all units: what any of them is stuck on, with the rest from the worst.
@@ -30,7 +30,15 @@ pub fn record(
         .collect();
     verdict::write(&mut record, &witnesses, &terragrunt.queue, typed);
     terragrunt.correct(&mut record, &runs);
+    if witnesses.iter().any(|it| !it.has_ended) {
+        record.state =
+            record.state.filter(|state| state.saved == Some(false) || state.lock == Some(LockOutcome::Held));
+    }
+    let lacks_counts = |unit: &Unit| unit.changes.is_none() && unit.outcome != Some(UnitOutcome::NotStarted);
     if let Some(changes) = &mut record.changes {
+        if record.units.iter().any(lacks_counts) {
+            (changes.planned, changes.not_started) = (None, None);
+        }
         changes.cut = changes.cut.max(record.unconfirmed.len() as u32);
     }
     // An error about state or its lock comes after all others.

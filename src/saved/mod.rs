@@ -15,13 +15,13 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnosis::advice::commands::TypedCommand;
 use crate::parse::MAX_LINE;
-use crate::parse::core_event::CoreEvent;
+use crate::parse::core_event::{CoreEvent, Heartbeat};
 use crate::parse::json_line::{self, JsonHead};
-use crate::parse::log_line::LogLine;
+use crate::parse::log_line::{Level, LogLine};
 use crate::parse::output::{OutputParser, terragrunt};
 use crate::parse::output_event::{Awaited, JobEnd, OutputEvent};
 use crate::parse::prefix::{Content, Prefix};
-use crate::parse::saved_line::{SavedLine, without_pasted_colours};
+use crate::parse::saved_line::{HEARTBEAT_START, SavedLine, without_pasted_colours};
 use crate::parse::timestamp::{LogClock, TIME_OF_DAY};
 use crate::record::Record;
 use crate::state::MAX_VERTICES;
@@ -94,15 +94,13 @@ impl Default for SavedLog {
 impl Replay {
     /// The next lines of the log.
     pub fn read(&mut self, lines: &[SavedLine<'_>]) -> Result<(), Unreadable> {
+        let mut spare = Vec::new();
         for (index, line) in lines.iter().enumerate() {
             match line {
-                SavedLine::Entry(entry, event) => {
-                    self.prefix.note_absent();
-                    self.log.current = 0;
-                    self.log.entry(entry, event);
-                }
-                SavedLine::Text { text, job_stamp } => self.text(&without_pasted_colours(text), job_stamp),
+                SavedLine::Filler(_) if self.is_in_plain_output() => {}
+                SavedLine::Filler(line) => self.line(&SavedLine::cleaned(line, &mut spare)),
                 SavedLine::TooLong => return Err(Unreadable::LongLine(self.line_count + index as u64 + 1)),
+                line => self.line(line),
             }
         }
         self.line_count += lines.len() as u64;
@@ -136,6 +134,39 @@ impl Replay {
         }
     }
 
+    #[inline(always)]
+    fn is_in_plain_output(&self) -> bool {
+        self.prefix.is_known_absent()
+            && self.parser.is_between_messages()
+            && !self.log.units[self.log.current].latest.has_entries
+    }
+
+    #[inline(always)]
+    fn line(&mut self, line: &SavedLine<'_>) {
+        let log = &mut self.log;
+        if let SavedLine::Text { text, job_stamp } = line {
+            return self.text(&without_pasted_colours(text), job_stamp);
+        }
+        self.prefix.note_absent();
+        log.current = 0;
+        match *line {
+            SavedLine::Entry(ref entry, ref event) => log.entry(entry, event),
+            SavedLine::Heartbeat { stamp, text } => {
+                let (heartbeat, now) = (Heartbeat(&text[HEARTBEAT_START.len()..]), log.time_of(stamp));
+                if !log.units[0].latest.read_next_heartbeat(&heartbeat, now) {
+                    let entry = LogLine { stamp, level: Level::Trace, source: b"", text };
+                    log.entry(&entry, &CoreEvent::of(&entry));
+                }
+            }
+            SavedLine::SdkStep { stamp } => {
+                let now = log.time_of(stamp);
+                log.is_terraforms = true;
+                log.units[0].latest.read_sdk_step(now);
+            }
+            _ => {}
+        }
+    }
+
     fn text(&mut self, line: &[u8], job_stamp: &[u8]) {
         let Self { prefix, parser, log, json, .. } = self;
         let (before, content) = prefix.split(line);
@@ -151,11 +182,11 @@ impl Replay {
             }
         };
         // An entry behind Terragrunt's prefix makes that the prefix of all lines, but it names their unit.
-        let cut_off = line.strip_suffix(text).unwrap_or_default();
-        let terragrunt_at = (0..cut_off.len()).find(|&start| terragrunt::has_prefix(&line[start..]));
+        let terragrunt_at =
+            (0..line.len() - text.len()).find(|&start| terragrunt::has_prefix(&line[start..]));
         let text = terragrunt_at.map_or(text, |start| &line[start..]);
         parser.read(text, |unit, event| {
-            if event != OutputEvent::Other {
+            if !matches!(event, OutputEvent::Other) {
                 let is_own = is_terraforms(&event, text);
                 let is_marked = unit.is_some() || terragrunt::has_prefix(text);
                 log.terragrunt.typed.under_terragrunt |= is_own && is_marked;
@@ -202,9 +233,14 @@ impl SavedLog {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn time_of(&mut self, stamp: &[u8]) -> Moment {
+        self.now = self.clocks.entries.moment(stamp).unwrap_or(self.now);
+        self.now
+    }
+
     fn entry(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>) {
-        self.now = self.clocks.entries.moment(entry.stamp).unwrap_or(self.now);
+        let now = self.time_of(entry.stamp);
         self.is_terraforms = self.is_terraforms
             || !matches!(event, CoreEvent::Other | CoreEvent::Chatter | CoreEvent::Outside(_))
             || entry.source.starts_with(b"provider")
@@ -213,7 +249,7 @@ impl SavedLog {
                 .iter()
                 .any(|it| entry.text.starts_with_str(it))
             || ["Transformer", "terraform-provider-"].iter().any(|it| entry.text.contains_str(it));
-        self.units[self.current].read_entry(entry, event, self.now);
+        self.units[self.current].read_entry(entry, event, now);
     }
 
     fn output(&mut self, unit: Option<&str>, event: OutputEvent<'_>, stamp: &[u8], is_own: bool) {

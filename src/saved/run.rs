@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::low_level::LowLevelEvidence;
 use crate::diagnosis::at_interrupt::{self, AtInterrupt};
-use crate::parse::core_event::{CoreEvent, OutsideEvent};
+use crate::parse::core_event::{CoreEvent, Heartbeat, OutsideEvent};
 use crate::parse::log_line::LogLine;
 use crate::parse::output_event::{Awaited, JobEnd, OutputEvent, WorkEvent};
 use crate::parse::timestamp::LogClock;
@@ -127,19 +127,34 @@ impl SavedRun {
         self.interrupted_at.or(self.job_end.and(self.span).map(|(_, last)| last))
     }
 
-    #[inline]
-    pub fn read_entry(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, now: Moment) {
-        // A long hang is nearly all heartbeats, and the first of a row has had every other effect.
-        if let (CoreEvent::Waiting(heartbeat), LatestEntry::Heartbeat, Some((_, last))) =
-            (event, self.latest_entry, &mut self.span)
-        {
-            *last = now.max(*last);
-            return self.terraform.graph.wait(heartbeat, now);
-        }
-        self.read_other_entry(entry, event, now);
+    /// A long hang is nearly all heartbeats, and the first of a row has had every other effect.
+    /// Returns false for that first one, which has to be read as an entry.
+    #[inline(always)]
+    pub fn read_next_heartbeat(&mut self, heartbeat: &Heartbeat<'_>, now: Moment) -> bool {
+        let (LatestEntry::Heartbeat, Some((_, last))) = (self.latest_entry, &mut self.span) else {
+            return false;
+        };
+        *last = now.max(*last);
+        self.terraform.graph.wait(heartbeat, now);
+        true
     }
 
-    fn read_other_entry(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, now: Moment) {
+    #[inline]
+    pub fn read_sdk_step(&mut self, now: Moment) {
+        self.terraform.flush();
+        self.note_entry(now);
+    }
+
+    #[inline(always)]
+    fn note_entry(&mut self, now: Moment) {
+        self.has_entries = true;
+        if self.span.is_none() {
+            (self.terraform.advanced, self.terraform.outside.began) = (now, now);
+        }
+        self.note_time(now, if now == Moment::default() { TimeSource::Elapsed } else { TimeSource::Entries });
+    }
+
+    pub fn read_entry(&mut self, entry: &LogLine<'_>, event: &CoreEvent<'_>, now: Moment) {
         // The next run's first lines say nothing of when this one ended.
         let is_header = match event {
             CoreEvent::Version { .. } => true,
@@ -155,11 +170,7 @@ impl SavedRun {
             CoreEvent::Waiting(_) if is_timed && entry.is_trace_level() => LatestEntry::Heartbeat,
             _ => LatestEntry::Other,
         };
-        self.has_entries = true;
-        if self.span.is_none() {
-            (self.terraform.advanced, self.terraform.outside.began) = (now, now);
-        }
-        self.note_time(now, if is_timed { TimeSource::Entries } else { TimeSource::Elapsed });
+        self.note_entry(now);
         if !self.terraform.is_legible {
             self.low_level.read(entry, event, &mut self.terraform.printed, now);
         }
@@ -259,7 +270,10 @@ impl SavedRun {
                 self.terraform.was_killed = true;
             }
             // Terraform's own words for work that an interrupt stopped.
-            OutputEvent::Error(summary) if summary == "execution halted" => self.interrupt(now),
+            OutputEvent::Error(summary) if summary == "execution halted" => {
+                self.interrupt(now);
+                self.terraform.printed.read(&OutputEvent::Stopping, now);
+            }
             _ => {}
         }
         self.terraform.read_output(event, now);

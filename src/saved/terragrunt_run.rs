@@ -41,6 +41,20 @@ impl TerragruntRun {
             runs.iter().any(|(run, _)| run.terraform.origin.unit.is_some() == is_marked && run.has_own_output)
         };
         let shows_each_start = has_output(true) && !has_output(false);
+        // A unit may show too little for the verdict, such as only a prompt.
+        for (run, _) in runs.iter().filter(|(_, outcome)| *outcome != Outcome::Succeeded) {
+            if let Some(name) = &run.terraform.origin.unit
+                && !record.units.iter().any(|unit| printed_units::names(name, &unit.unit))
+            {
+                record.units.push(Unit {
+                    unit: name.clone(),
+                    outcome: None,
+                    state: None,
+                    changes: None,
+                    resume: None,
+                });
+            }
+        }
         for unit in &mut record.units {
             let own = runs.iter().find(|(run, _)| run.terraform.origin.unit.as_ref() == Some(&unit.unit));
             unit.outcome = self.outcome_of(unit, own.map(|&(_, outcome)| outcome), shows_each_start);

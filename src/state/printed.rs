@@ -156,6 +156,11 @@ impl Printed {
         };
         let (done, failed) = (ended(ChangeResult::Completed), ended(ChangeResult::Errored));
         let begun = self.unended.values().filter(|change| change.action.is_change()).count() as u32;
+        // Terraform prints its errors when all work has ended, and old versions do not say whose they are.
+        let (failed, begun) = match self.errors.is_empty() || self.was_interrupted {
+            true => (failed, begun),
+            false => (failed + begun, 0),
+        };
         let cut = begun + ended(ChangeResult::HalfReplaced);
         let instances = |Counts { add, change, destroy }| {
             let replaced = (self.replaced.len() as u32).min(add).min(destroy);
@@ -192,8 +197,9 @@ impl Printed {
             WorkEvent::Began { action, id } => {
                 // Another Terraform may follow in the same trace.
                 self.completed = None;
-                if let Some(change) = self.going_on(address, *action, now) {
-                    *change = Change { id: id.as_deref().map(str::to_owned), ..Change::new(*action, now) };
+                if self.unended.len() < MAX_VERTICES {
+                    let id = id.as_deref().map(str::to_owned);
+                    self.unended.insert(address.to_owned(), Change { id, ..Change::new(*action, now) });
                 }
             }
             WorkEvent::Still { action, id, elapsed } => {

@@ -20,6 +20,8 @@ const MOVED_ON: [&str; 14] = [
     "Upgrading modules...",
 ];
 
+const TOOLS: [&str; 5] = ["Terraform", "OpenTofu", "HCP Terraform", "Terraform Cloud", "Cloud backend"];
+
 pub fn read(text: &str) -> Option<OutputEvent<'static>> {
     let starts = |start: &str| text.starts_with(start);
     let download = |what: String| OutputEvent::Awaits(Awaited::Download(what));
@@ -56,7 +58,9 @@ pub fn read(text: &str) -> Option<OutputEvent<'static>> {
             .any(|start| rest.starts_with(start));
         (is_queued || rest.contains(" run(s) to finish"))
             .then_some(OutputEvent::Awaits(Awaited::RemoteRun))?
-    } else if text.ends_with(" has been successfully initialized!") {
+    } else if (text.strip_suffix(" has been successfully initialized!"))
+        .is_some_and(|tool| TOOLS.contains(&tool))
+    {
         OutputEvent::Initialized
     } else if MOVED_ON.into_iter().any(starts) || (starts("- ") && text.contains(" in .terraform")) {
         OutputEvent::MovedOn

@@ -71,9 +71,14 @@ impl OutputParser {
     /// Most of a plan's diff, and of a log entry's further lines, is indented and tells nothing.
     #[inline]
     fn is_bulk(&self, line: &[u8]) -> bool {
-        matches!(line, [b' ', b' ', third, ..] if !matches!(third, b'#' | b'E' | b'"'))
-            && !self.unmarked.diagnostics.is_open()
-            && !self.terragrunt.is_in_message()
+        line.strip_prefix(b"  ").is_some_and(|rest| !may_tell_after_indent(rest))
+            && self.is_between_messages()
+    }
+
+    /// Whether no diagnostic is open, nor a message of Terragrunt's, so that a blank line means nothing.
+    #[inline]
+    pub fn is_between_messages(&self) -> bool {
+        !self.unmarked.diagnostics.is_open() && !self.terragrunt.is_in_message()
     }
 
     /// Whether the lines so far end inside the box of a diagnostic.
@@ -91,6 +96,12 @@ impl OutputParser {
         }
         self.units.get_mut(unit).unwrap_or(&mut self.unmarked)
     }
+}
+
+/// Whether what follows two spaces may be a resource's heading in a plan, `Enter a value:`, or a field of JSON.
+#[inline]
+pub fn may_tell_after_indent(text: &[u8]) -> bool {
+    matches!(text.first(), Some(b'#' | b'E' | b'"'))
 }
 
 /// Whether a line means something by itself, which shows where output starts behind a prefix.
@@ -128,12 +139,14 @@ impl TerraformWords {
             return self.indented(text);
         }
         // A terminal echoes Ctrl-C in front of whatever is printed next.
-        let (has_ctrl_c, text) = (text.starts_with("^C"), text.trim_start_matches("^C"));
+        let (has_ctrl_c, text) = (text.starts_with("^C"), text.strip_prefix("^C").unwrap_or(text));
         let event = self.at_margin(text);
-        if event != OutputEvent::Other {
+        if !matches!(event, OutputEvent::Other) {
             self.diagnostics.close();
+        } else if has_ctrl_c {
+            return OutputEvent::Stopping;
         }
-        if has_ctrl_c && event == OutputEvent::Other { OutputEvent::Stopping } else { event }
+        event
     }
 
     /// A plan's diff is indented and a provisioner's text is prefixed, so neither gets here.

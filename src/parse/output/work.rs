@@ -39,10 +39,10 @@ fn split_address(text: &str) -> Option<(&str, &str)> {
         b'"' => address::leading(text),
         _ => text.split_at(end - usize::from(text[..end].ends_with(':'))),
     };
-    let is_name = |letter: char| letter.is_alphanumeric() || letter == '_' || letter == '-';
-    let after_type = address.trim_start_matches(is_name);
-    let starts_well = address.starts_with(|first: char| first.is_alphabetic() || first == '_');
-    (starts_well && after_type.starts_with('.')).then_some((address, rest))
+    let after_type =
+        address.bytes().find(|byte| !(byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')));
+    let starts_well = address.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+    (starts_well && after_type == Some(b'.')).then_some((address, rest))
 }
 
 fn progress(text: &str) -> Option<WorkEvent<'_>> {

@@ -26,6 +26,11 @@ fn explain(project: &Project) -> Value {
     serde_json::from_str(&project.run("tfwatch explain --format json log").assert_code(0).stdout).unwrap()
 }
 
+/// With `-auto-approve`, 0.13 does not print its plan.
+fn not_started(tool: Tool) -> Value {
+    if tool == Tool::TERRAFORM_0_13 { Value::Null } else { json!(1) }
+}
+
 fn is_work(vertex: &Value) -> bool {
     vertex.as_str().is_some_and(|vertex| vertex.ends_with(".work"))
 }
@@ -45,9 +50,10 @@ fn the_output_of_every_version_names_the_error_and_counts_the_changes() {
             assert_eq!(record["outcome"], "failed", "{context}");
             assert_eq!(record["errors"].as_array().unwrap().len(), 1, "{context}");
             assert_eq!(record["state"]["saved"], true, "{context}");
+            assert_eq!(record["changes"]["failed"], 1, "{context}");
             assert_eq!(
                 (&record["changes"]["done"], &record["changes"]["not_started"]),
-                (&json!(1), &json!(1)),
+                (&json!(1), &not_started(tool)),
                 "{context}"
             );
             // 0.13 does not say whose provisioner failed.
@@ -70,7 +76,7 @@ fn no_level_of_log_is_given_an_outcome_that_the_run_did_not_have() {
             ("TRACE", "true", "apply -auto-approve", "succeeded"),
             ("TRACE", "false", "apply -auto-approve", "failed"),
             ("TRACE", "true", "plan", "succeeded"),
-            ("TRACE", "true", "plan -var-file=missing", "lost"),
+            ("TRACE", "true", "plan -target=//", "lost"),
             ("TRACE", "true", "apply </dev/null", "lost"),
             ("TRACE", "true", "init", "lost"),
             ("DEBUG", "true", "apply -auto-approve", "lost"),
@@ -112,7 +118,7 @@ fn output_up_to_a_hang_and_past_an_interrupt_names_the_resource() {
         assert!(record["outcome"] == "stopped" && is_work(&record["unconfirmed"][0]["vertex"]), "{context}");
         assert_eq!(
             (&record["changes"]["done"], &record["changes"]["not_started"]),
-            (&json!(1), &json!(1)),
+            (&json!(1), &not_started(tool)),
             "{context}"
         );
     }
