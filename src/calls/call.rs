@@ -27,6 +27,11 @@ impl Recurrence {
         self.last = now;
     }
 
+    /// Whether it has come more than once, has come since that moment, and goes on.
+    pub fn has_recurred(self, since: Moment, now: Moment) -> bool {
+        self.count > 1 && self.last >= since && self.goes_on(now)
+    }
+
     /// Whether the next beat may still come, given that back-offs double and have jitter.
     pub fn goes_on(self, now: Moment) -> bool {
         self.count > 0 && now.since(self.last) <= self.longest_gap.saturating_mul(3).saturating_add(MOMENT)
@@ -48,6 +53,8 @@ pub struct Failures {
     is_repeated: bool,
     /// They come from logged responses, not from notices of retries.
     pub has_response: bool,
+    /// The number of its latest attempt, if the client logs that.
+    pub attempt: Option<u32>,
     /// Why it has to wait, if its latest error is a healthy one.
     pub expected: Option<&'static str>,
 }
@@ -171,8 +178,8 @@ impl Call {
     }
 
     /// Whether the log shows only its failures, and so will not show that it has succeeded.
-    pub fn is_unnamed(&self) -> bool {
-        self.target == TextHash::of(Operation::Unnamed)
+    pub fn shows_only_failures(&self) -> bool {
+        self.failures.as_ref().is_some_and(|failures| failures.error.is_vague)
     }
 
     /// Its failures, if it is being retried.

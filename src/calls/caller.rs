@@ -44,8 +44,8 @@ pub struct Caller {
     dump: Option<Dump>,
     /// Its latest sign of life that could be any work's.
     pub chatter_at: Option<Moment>,
-    /// It has logged a response, so its notices of retries add nothing.
-    logs_responses: bool,
+    /// It has logged a request or a response, so its notices of retries add nothing.
+    logs_calls: bool,
     /// The error of the request whose retry is about to be logged.
     transport_error: Option<CallError>,
     /// One of its credential plugins has asked someone to sign in.
@@ -75,7 +75,7 @@ impl Caller {
         let (dump, skip) = match (event, self.dump.take()) {
             (Some(CallEvent::Dump(dump)), _) => (dump, 1),
             (Some(CallEvent::Failed(failure)), _) => {
-                if self.logs_responses {
+                if self.logs_calls {
                     (Dump::Rest, 1)
                 } else {
                     self.unnamed_failure(failure, message, now);
@@ -106,6 +106,7 @@ impl Caller {
                 self.retry(&request, status, message, now);
                 self.back_off(delay, now);
             }
+            CallEvent::Attempt { request, number } => self.attempt(&request, number, message, now),
             CallEvent::TransportError(text) => self.transport_error = Some(CallError::new(None, None, text)),
             CallEvent::ErrorLine(line) => {
                 let Some(&key) = self.failing.last() else { return };
@@ -123,7 +124,7 @@ impl Caller {
             }
             CallEvent::Polled(state) => {
                 self.waits.poll(safe_text::code(state), now);
-                if self.logs_responses {
+                if self.logs_calls {
                     self.chatter(message, now);
                 } else {
                     self.chatter_at = Some(now);
@@ -154,6 +155,7 @@ impl Caller {
     fn request(&mut self, request: &ApiRequest<'_>, message: Message<'_>, now: Moment) {
         let key = self.exchange_for(request, message, now);
         let users_url = self.takes_users_urls();
+        self.logs_calls = true;
         let earlier = self.exchange(key).call(request, users_url).sent.filter(|sent| !sent.is_bare);
         if earlier.is_some_and(|earlier| !self.take_back_guess(earlier)) {
             self.fail(key, CallError::default(), b"", now);
@@ -179,7 +181,7 @@ impl Caller {
 
     fn response(&mut self, response: ApiResponse<'_>, message: Message<'_>, now: Moment) {
         let ApiResponse { pair_key, status, code, body, account } = response;
-        self.logs_responses = true;
+        self.logs_calls = true;
         account.into_iter().for_each(|account| self.note_account(account));
         let rpc = message.rpc_id().map(TextHash::of).filter(|key| self.exchanges.contains_key(key));
         let answers = |key: &&TextHash| {
@@ -245,6 +247,17 @@ impl Caller {
         }
     }
 
+    fn attempt(&mut self, request: &ApiRequest<'_>, number: u32, message: Message<'_>, now: Moment) {
+        if self.logs_calls {
+            return;
+        }
+        let key = self.exchange_for(request, message, now);
+        let call = self.exchange(key).call(request, false);
+        call.fail(CallError { is_vague: true, ..CallError::default() }, b"", now);
+        call.failures.iter_mut().for_each(|failures| failures.attempt = Some(number));
+        self.note_failure(key, now);
+    }
+
     /// Failures with the same subject and status are taken for those of one call.
     fn unnamed_failure(&mut self, failure: UnnamedFailure<'_>, message: Message<'_>, now: Moment) {
         let UnnamedFailure { status, code, subject, text } = failure;
@@ -257,11 +270,11 @@ impl Caller {
 
     /// One of the unnamed calls that were failing has succeeded. Those that still fail will say so again.
     fn recover(&mut self, now: Moment) {
-        if self.logs_responses {
+        if self.logs_calls {
             return;
         }
         for exchange in self.exchanges.values_mut() {
-            exchange.calls.retain(|call| !call.is_unnamed());
+            exchange.calls.retain(|call| !call.shows_only_failures());
         }
         self.chatter_at = Some(now);
     }

@@ -70,11 +70,7 @@ impl Caller {
                 .find(|other| other.weight >= Weight::Poll && Some(other.cause) != status.cause);
             status.detail.extend(other.map(|other| format!(", or {}", other.detail())));
         } else if status.cause == Some(Cause::ApiPolling) && !status.is_expected {
-            let states = self.waits.states_seen(work.began_at, now);
-            if status.state.is_none() && !states.is_empty() {
-                status.detail += &format!(", last state {}", states.join(" or "));
-                status.state = if let [only] = states[..] { Some(only.to_owned()) } else { None };
-            }
+            self.waits.add_states(&mut status, work.began_at, now);
             status.detail.extend(work.awaits.iter().map(|state| format!(", waiting for state {state}")));
         }
         CallStatus { alive_at: self.alive_at(turn, now), asks_sign_in: self.asks_sign_in, ..status }
@@ -97,8 +93,17 @@ impl Caller {
                 statuses.push(status);
             }
         }
-        if let Some(asleep) = self.waits.sleep_status(now).filter(|_| self.owners.running.is_empty()) {
+        if !self.owners.running.is_empty() {
+            return statuses;
+        }
+        if let Some(asleep) = self.waits.sleep_status(now) {
             return vec![CallStatus { api: statuses.into_iter().find_map(|status| status.api), ..asleep }];
+        }
+        if statuses.is_empty()
+            && let Some(mut polling) = self.waits.waiter_status(Moment::default(), now)
+        {
+            self.waits.add_states(&mut polling, Moment::default(), now);
+            statuses.extend(polling.state.is_some().then_some(polling));
         }
         statuses
     }
@@ -131,12 +136,12 @@ impl Caller {
         ranked_evidence
     }
 
-    /// Nothing may log the success of an unnamed call, so its failures count only while they are fresh.
+    /// Nothing may log the success of such a call, so its failures count only while they are fresh.
     fn has_moved_on_from(&self, call: &Call, now: Moment) -> bool {
         let Some(Failures { pace, .. }) = &call.failures else { return false };
         let is_overtaken = self.chatter_at.is_some_and(|at| at.since(pace.last) > MOMENT);
         let is_old = now.since(pace.last) > LONGEST_BACK_OFF + MOMENT;
-        call.is_unnamed() && !pace.goes_on(now) && (is_overtaken || is_old)
+        call.shows_only_failures() && !pace.goes_on(now) && (is_overtaken || is_old)
     }
 
     fn describe(&self, evidence: &Evidence<'_>, turn: Option<Turn>, now: Moment) -> CallStatus {
@@ -174,10 +179,8 @@ impl Caller {
     }
 
     fn without_calls(&self, work: &Candidate, now: Moment) -> CallStatus {
-        let waiter = self.waits.waiter;
-        if waiter.count > 1 && waiter.last >= work.began_at && waiter.goes_on(now) {
-            let detail = "the provider's waiter is polling".into();
-            return CallStatus { cause: Some(Cause::ApiPolling), detail, ..CallStatus::default() };
+        if let Some(polling) = self.waits.waiter_status(work.began_at, now) {
+            return polling;
         }
         let mutex =
             self.mutexes.first().map(|(_, key)| format!("the provider is waiting for its own lock on {key}"));
@@ -232,7 +235,7 @@ impl Evidence<'_> {
 
     fn attempts(&self) -> u32 {
         match self.failures {
-            Some(failures) => failures.pace.count,
+            Some(failures) => failures.attempt.unwrap_or(failures.pace.count),
             None if self.cause == Cause::ApiPolling => self.call.answers.count,
             None => 1,
         }
@@ -280,6 +283,9 @@ impl Evidence<'_> {
             }
             (Cause::ApiPolling, _) => format!("{operation} polled {times}"),
             (_, Some(error)) => format!("{operation} failed {times} with {error}"),
+            (Cause::ApiFailing, None) if self.failures.is_some_and(|failures| failures.attempt.is_some()) => {
+                format!("{operation} keeps failing, and is at attempt {}", self.attempts())
+            }
             (Cause::ApiFailing, None) => format!("{operation} failed {times}"),
             (_, None) if self.attempts() > 1 => format!("{operation} got no answer {times}"),
             (_, None) => format!("{operation} unanswered"),

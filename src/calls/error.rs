@@ -52,7 +52,7 @@ pub struct CallError {
     /// The connection that did not open.
     pub connection: Option<Connection>,
     pub hint: Option<&'static str>,
-    /// The log says only that the call failed, so a missing status does not mean a missing answer.
+    /// It comes from a notice of a retry, so a missing status does not mean a missing answer.
     pub is_vague: bool,
 }
 

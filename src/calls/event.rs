@@ -23,6 +23,11 @@ pub enum CallEvent<'a> {
         status: Option<u16>,
         delay: Duration,
     },
+    /// A call that failed is being made for this time.
+    Attempt {
+        request: ApiRequest<'a>,
+        number: u32,
+    },
     /// Why the request that is about to be retried got no response.
     TransportError(&'a [u8]),
     /// A line in the body of the latest failed response, when that comes a line at a time.

@@ -43,10 +43,20 @@ impl ProviderWaits {
         self.states.push((state, pace));
     }
 
-    /// The states that polls keep finding. There are several when several waiters run at once.
-    pub fn states_seen(&self, since: Moment, now: Moment) -> Vec<&str> {
-        let is_current = |pace: &Recurrence| pace.count > 1 && pace.last >= since && pace.goes_on(now);
-        self.states.iter().filter(|(_, pace)| is_current(pace)).map(|(state, _)| state.as_str()).collect()
+    pub fn waiter_status(&self, since: Moment, now: Moment) -> Option<CallStatus> {
+        let detail = "the provider's waiter is polling".into();
+        let status = CallStatus { cause: Some(Cause::ApiPolling), detail, ..CallStatus::default() };
+        self.waiter.has_recurred(since, now).then_some(status)
+    }
+
+    /// Adds the states that polls keep finding. There are several when several waiters run at once.
+    pub fn add_states(&self, status: &mut CallStatus, since: Moment, now: Moment) {
+        let current = self.states.iter().filter(|(_, pace)| pace.has_recurred(since, now));
+        let states: Vec<_> = current.map(|(state, _)| state.as_str()).collect();
+        if status.state.is_none() && !states.is_empty() {
+            status.detail += &format!(", last state {}", states.join(" or "));
+            status.state = if let [only] = states[..] { Some(only.to_owned()) } else { None };
+        }
     }
 
     pub fn back_off(&mut self, delay: Duration, now: Moment) {
@@ -106,7 +116,7 @@ impl ProviderWaits {
         let (retry, pace) = self.quiet_retry?;
         let has_loop =
             matches!(Kind::of(&work.vertex), Kind::Resource(name) if name.starts_with(retry.resource_type));
-        let is_looping = pace.count >= QUIET_ATTEMPTS && pace.last >= work.began_at && pace.goes_on(now);
+        let is_looping = pace.count >= QUIET_ATTEMPTS && pace.has_recurred(work.began_at, now);
         (has_loop && is_looping).then_some(retry.reason)
     }
 }

@@ -1,17 +1,14 @@
 //! The AWS provider from late 4.x on, and the S3 backend: one structured entry for each request
 //! and response. A request that fails in transport has no response entry.
 
+use bstr::ByteSlice;
+
 use crate::calls::event::{ApiRequest, ApiResponse, CallEvent, Operation, TextHash};
-use crate::calls::message::{Message, status};
+use crate::calls::message::{Message, status, word};
 use crate::calls::safe_text;
 
-const NOISE: [&str; 5] = [
-    "setting endpoint",
-    "retrying request ",
-    "request failed with",
-    "Disabling retries",
-    "Request body type",
-];
+const NOISE: [&str; 4] =
+    ["setting endpoint", "request failed with", "Disabling retries", "Request body type"];
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     if message.after("HTTP Request Sent").is_some() {
@@ -40,6 +37,13 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
         }))
     } else if message.after("HTTP Response Received").is_some() {
         Some(CallEvent::Response(response(message)))
+    } else if let Some(rest) =
+        message.after("retrying request ").or(message.after("[aws-sdk-go-v2] retrying request "))
+    {
+        let (operation, number) = rest.split_once_str(", attempt ")?;
+        let number = word(number).to_str().ok()?.trim_end_matches(':').parse().ok()?;
+        let request = ApiRequest { target: Operation::named(operation), ..ApiRequest::default() };
+        Some(CallEvent::Attempt { request, number })
     } else {
         message.starts_with_any(&NOISE).then_some(CallEvent::Noise)
     }

@@ -1,6 +1,6 @@
 //! The real AWS provider and S3 backend against faults on loopback.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::backend::Backend;
 use crate::support::cloud::{Cloud, Fault, SECRET};
@@ -20,15 +20,17 @@ fn placement_group(name: &str) -> String {
 
 /// Puts `(type, name, id)` in the cloud and in the local state, which spares an apply.
 fn seed(cloud: &Cloud, project: &Project, objects: &[(&str, &str, &str)]) {
-    let resource = |&(kind, name, id): &(&str, &str, &str)| -> Value {
+    let mut instances = Vec::new();
+    for &(kind, name, id) in objects {
         cloud.add(name);
         let version = u8::from(kind == "aws_security_group");
-        let instance = json!({ "schema_version": version, "attributes": { "id": id, "name": name } });
-        json!({ "mode": "managed", "type": kind, "name": name, "provider": PROVIDER, "instances": [instance] })
-    };
-    let resources: Vec<_> = objects.iter().map(resource).collect();
-    let state = json!({ "version": 4, "serial": 1, "lineage": "test", "resources": resources });
-    project.write("terraform.tfstate", &state.to_string());
+        instances.push((
+            kind,
+            name,
+            json!({ "schema_version": version, "attributes": { "id": id, "name": name } }),
+        ));
+    }
+    project.write("terraform.tfstate", &super::state(&instances));
 }
 
 #[test]

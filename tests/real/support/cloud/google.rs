@@ -1,16 +1,17 @@
-//! Compute Engine's networks, and the operations that create and delete them.
+//! Compute Engine's networks, and the operations that create and delete them; and GKE's node pools.
 
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::Fault::{Pending, Silent, Throttled};
+use super::Fault::{Pending, Queued, Silent, Throttled};
 use super::{Reply, Request, SECRET, World};
 
 pub fn settings(address: SocketAddr) -> String {
     format!(
         "project = \"demo\"\nregion = \"europe-west1\"\naccess_token = \"{SECRET}\"\npoll_interval = \"1s\"\n\
-         compute_custom_endpoint = \"http://{address}/compute/v1/\""
+         compute_custom_endpoint = \"http://{address}/compute/v1/\"\n\
+         container_custom_endpoint = \"http://{address}/container/v1/\""
     )
 }
 
@@ -18,10 +19,6 @@ pub fn answer(world: &mut World, request: &Request, path: &[&str]) -> Option<Rep
     let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
     let name = body["name"].as_str().unwrap_or(path[path.len() - 1]).trim_start_matches("operation-");
     let operation = |status| json!({ "name": format!("operation-{name}"), "status": status });
-    let error = |status: u16, reason| {
-        let error = json!({ "code": status, "message": SECRET, "errors": [{ "reason": reason }] });
-        Some(Reply::json(status, json!({ "error": error })))
-    };
     let faults = if path.contains(&"operations") { &[Pending][..] } else { &[Throttled, Silent] };
     let answer = match (world.meet(name, faults), request.method.as_str()) {
         (Some(Silent), _) => return None,
@@ -45,4 +42,24 @@ pub fn answer(world: &mut World, request: &Request, path: &[&str]) -> Option<Rep
         },
     };
     Some(Reply::json(200, answer))
+}
+
+pub fn answer_gke(world: &mut World, request: &Request, path: &[&str]) -> Option<Reply> {
+    let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
+    let name = body["nodePool"]["name"].as_str().unwrap_or(path[path.len() - 1]);
+    let answer = match (request.method.as_str(), path[path.len() - 2]) {
+        ("POST", _) if world.meet(name, &[Queued]).is_some() => return error(400, "failedPrecondition"),
+        ("POST", _) => {
+            world.objects.insert(name.into(), request.body.clone());
+            json!({ "name": "operation-1", "status": "DONE" })
+        }
+        (_, "nodePools") if !world.objects.contains_key(name) => return error(404, "notFound"),
+        _ => json!({ "name": name, "status": "RUNNING", "config": {}, "management": {} }),
+    };
+    Some(Reply::json(200, answer))
+}
+
+fn error(status: u16, reason: &str) -> Option<Reply> {
+    let error = json!({ "code": status, "message": SECRET, "errors": [{ "reason": reason }] });
+    Some(Reply::json(status, json!({ "error": error })))
 }

@@ -41,6 +41,8 @@ pub enum Fault {
     Missing,
     /// Something depends on it, so it cannot be deleted.
     Needed,
+    /// Another operation is running on its parent, so it cannot be created yet.
+    Queued,
 }
 
 #[derive(Default)]
@@ -176,6 +178,7 @@ fn route(world: &mut World, address: SocketAddr, request: &Request) -> Option<Re
     match parts[0] {
         "aws" => aws::answer(world, request),
         "s3" => aws::answer_s3(world, request, &parts[1..]),
+        "container" => google::answer_gke(world, request, &parts[1..]),
         "compute" => google::answer(world, request, &parts[1..]),
         "api" if parts.get(1) == Some(&"v3") => github::answer(world, &parts[2..]),
         "api" => kubernetes::answer(world, request, &parts[1..]),

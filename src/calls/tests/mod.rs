@@ -1,5 +1,7 @@
 //! Calls and their owners, with invented entries and times.
 
+mod waits;
+
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -453,7 +455,7 @@ fn a_hung_call_outlasts_any_number_of_others_in_bounded_memory() {
     assert!(trace.calls.callers.iter().all(|caller| caller.exchanges.len().max(caller.open.len()) < 200));
 }
 
-const PIECES: [&str; 30] = [
+const PIECES: [&str; 37] = [
     "HTTP Request Sent: ",
     "HTTP Response Received: ",
     "Sending HTTP Request: ",
@@ -478,6 +480,13 @@ const PIECES: [&str; 30] = [
     "<Code>S3cr3tT0k3n",
     "Connecting to h for SSH",
     "Waiting ",
+    "Dismissed an error as retryable. googleapi: Error 429: a, S3cr3tT0k3n",
+    "creating manifest failed: S3cr3tT0k3n ",
+    "dial tcp u:S3cr3tT0k3n@h: connection refused",
+    "Current state of pod: \"S3cr3tT0k3n",
+    "Live traffic: \"method\":\"GET\"url\":\"/\"statusCode\":",
+    "GET /S3cr3tT0k3n\n< HTTP/2 ",
+    "9999999h ",
     "Locking \"",
     "=",
     "\"",
