@@ -153,9 +153,11 @@ impl Caller {
     }
 
     fn request(&mut self, request: &ApiRequest<'_>, message: Message<'_>, now: Moment) {
+        if !std::mem::replace(&mut self.logs_calls, true) {
+            self.forget_vague_failures();
+        }
         let key = self.exchange_for(request, message, now);
         let users_url = self.takes_users_urls();
-        self.logs_calls = true;
         let earlier = self.exchange(key).call(request, users_url).sent.filter(|sent| !sent.is_bare);
         if earlier.is_some_and(|earlier| !self.take_back_guess(earlier)) {
             self.fail(key, CallError::default(), b"", now);
@@ -273,10 +275,14 @@ impl Caller {
         if self.logs_calls {
             return;
         }
+        self.forget_vague_failures();
+        self.chatter_at = Some(now);
+    }
+
+    fn forget_vague_failures(&mut self) {
         for exchange in self.exchanges.values_mut() {
             exchange.calls.retain(|call| !call.shows_only_failures());
         }
-        self.chatter_at = Some(now);
     }
 
     /// A delay longer than any client's own back-off is one that the server asked for.
