@@ -7,13 +7,14 @@ use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::call::{Call, LONGEST_BACK_OFF, MOMENT, Sent};
+use super::dialect::prose;
 use super::dump::Dump;
 use super::error::CallError;
 use super::event::{ApiRequest, ApiResponse, CallEvent, TextHash, UnnamedFailure};
 use super::exchange::Exchange;
 use super::expected::{ANY_RATE_LIMIT, AnnouncedSleep};
 use super::message::Message;
-use super::owners::{Owners, Turn};
+use super::owners::{Owners, Turn, WaiterGoal};
 use super::safe_text;
 use super::waits::ProviderWaits;
 use crate::record::Cause;
@@ -68,10 +69,12 @@ impl Caller {
         Self { kind, name: name.into(), ..Self::default() }
     }
 
-    pub fn read(&mut self, message: Message<'_>, event: Option<CallEvent<'_>>, now: Moment) {
+    pub fn read<'a>(&mut self, message: Message<'a>, event: Option<CallEvent<'a>>, now: Moment) {
         if std::mem::take(&mut self.has_ended) {
             self.late_until = Moment(now.0.saturating_add(MOMENT));
         }
+        let continues_dump = self.dump.is_some() && !message.is_stamped && message.rpc_id().is_none();
+        let event = event.or_else(|| self.prose(message, continues_dump));
         let (dump, skip) = match (event, self.dump.take()) {
             (Some(CallEvent::Dump(dump)), _) => (dump, 1),
             (Some(CallEvent::Failed(failure)), _) => {
@@ -83,7 +86,7 @@ impl Caller {
                 }
             }
             (Some(event), _) => return self.take(event, message, now),
-            (None, Some(dump)) if !message.is_stamped && message.rpc_id().is_none() => (dump, 0),
+            (None, Some(dump)) if continues_dump => (dump, 0),
             (None, _) => return self.chatter(message, now),
         };
         let mut lines = message.text.split_str("\n").skip(skip);
@@ -91,6 +94,11 @@ impl Caller {
         self.dump = lines.try_fold(dump, |dump, text| {
             dump.read(text.trim_ascii_end(), |event| self.take(event, unstructured, now))
         });
+    }
+
+    /// A line inside a dump is data, whatever its words.
+    fn prose<'a>(&self, message: Message<'a>, continues_dump: bool) -> Option<CallEvent<'a>> {
+        if self.kind == CallerKind::Provider && !continues_dump { prose::read(message) } else { None }
     }
 
     fn take(&mut self, event: CallEvent<'_>, message: Message<'_>, now: Moment) {
@@ -118,6 +126,19 @@ impl Caller {
             CallEvent::Recovered => self.recover(now),
             CallEvent::BackOff(delay) => self.back_off(delay, now),
             CallEvent::Sleep(sleep) => self.waits.sleep(sleep, now),
+            CallEvent::MentionedSleep(sleep) => {
+                if !self.failing.iter().any(|key| self.exchanges[key].is_retrying(now)) {
+                    self.waits.sleep(sleep, now);
+                }
+                self.chatter(message, now);
+            }
+            CallEvent::RetryLoop => {
+                self.waits.waiter.beat(now);
+                if self.owners.running.len() == 1 {
+                    self.owners.running.values_mut().for_each(|work| work.waiter = Some(WaiterGoal::Success));
+                }
+                self.chatter(message, now);
+            }
             CallEvent::QuietRetry(retry) => {
                 self.waits.retry_quietly(retry, now);
                 self.chatter(message, now);
@@ -133,7 +154,10 @@ impl Caller {
             CallEvent::Waiter(state) => {
                 self.waits.waiter.beat(now);
                 if let (1, Some(state)) = (self.owners.running.len(), state) {
-                    self.owners.running.values_mut().for_each(|work| work.awaits = safe_text::code(state));
+                    self.owners
+                        .running
+                        .values_mut()
+                        .for_each(|work| work.waiter = safe_text::code(state).map(WaiterGoal::State));
                 }
                 self.chatter(message, now);
             }

@@ -10,7 +10,7 @@ use super::caller::{Caller, CallerKind};
 use super::dialect::ssh;
 use super::error::CallError;
 use super::exchange::Exchange;
-use super::owners::{Candidate, Turn};
+use super::owners::{Candidate, Turn, WaiterGoal};
 use crate::record::{Api, Cause};
 use crate::time::Moment;
 
@@ -71,7 +71,15 @@ impl Caller {
             status.detail.extend(other.map(|other| format!(", or {}", other.detail())));
         } else if status.cause == Some(Cause::ApiPolling) && !status.is_expected {
             self.waits.add_states(&mut status, work.began_at, now);
-            status.detail.extend(work.awaits.iter().map(|state| format!(", waiting for state {state}")));
+            match &work.waiter {
+                Some(WaiterGoal::State(state)) => status.detail += &format!(", waiting for state {state}"),
+                Some(WaiterGoal::Success) if status.api.is_none() && status.state.is_none() => {
+                    status.detail =
+                        "the provider is repeating a call that fails or is not done, and does not log which"
+                            .into();
+                }
+                _ => {}
+            }
         }
         CallStatus { alive_at: self.alive_at(turn, now), asks_sign_in: self.asks_sign_in, ..status }
     }
@@ -182,9 +190,14 @@ impl Caller {
         if let Some(polling) = self.waits.waiter_status(work.began_at, now) {
             return polling;
         }
-        let mutex =
-            self.mutexes.first().map(|(_, key)| format!("the provider is waiting for its own lock on {key}"));
-        CallStatus { detail: mutex.unwrap_or_default(), ..CallStatus::default() }
+        let detail = match (self.mutexes.first(), &work.waiter) {
+            (Some((_, key)), _) => format!("the provider is waiting for its own lock on {key}"),
+            (_, Some(WaiterGoal::State(state))) if self.chatter_at == Some(self.waits.waiter.last) => {
+                format!("it last logged a wait for state {state}")
+            }
+            _ => String::new(),
+        };
+        CallStatus { detail, ..CallStatus::default() }
     }
 }
 

@@ -27,12 +27,13 @@ const REJECTED: [&str; 6] = [
 ];
 
 /// Words in an error's message, and what is shown in their place.
-const HINTS: [(&str, &str); 6] = [
+const HINTS: [(&str, &str); 7] = [
     ("failed calling webhook", "an admission webhook does not answer"),
     ("because it is being terminated", "its namespace is being deleted"),
     ("no matches for kind", "the cluster does not know its kind"),
     ("isn't valid for cluster", "the cluster does not know its kind"),
     ("Vault is sealed", "Vault is sealed"),
+    ("guest agent is not running", "the guest agent is not running"),
     ("x509: ", "the server's certificate is not accepted"),
 ];
 

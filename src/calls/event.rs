@@ -40,6 +40,8 @@ pub enum CallEvent<'a> {
     BackOff(Duration),
     /// The provider says that it will do nothing for a while.
     Sleep(AnnouncedSleep),
+    /// The same in words that could also be the back-off of a call that fails.
+    MentionedSleep(AnnouncedSleep),
     /// An attempt by a retry loop that logs no error.
     QuietRetry(&'static QuietRetry),
     /// A poll succeeded, and found the state that this text starts with.
@@ -48,6 +50,8 @@ pub enum CallEvent<'a> {
     Dump(Dump),
     /// A waiter polled, or began to wait for this state.
     Waiter(Option<&'a [u8]>),
+    /// The waiter began that repeats a call until it is done. It wraps failing calls as well as polls.
+    RetryLoop,
     /// Work asked for one of its provider's own locks, or got it.
     Mutex {
         key: &'a [u8],

@@ -15,6 +15,12 @@ pub const MAX_CANDIDATES: usize = 256;
 /// One piece of work in one task. Later turns are greater.
 pub type Turn = u64;
 
+pub enum WaiterGoal {
+    State(String),
+    /// That a call succeeds at last.
+    Success,
+}
+
 pub struct Candidate {
     pub vertex: String,
     resource_type: TextHash,
@@ -28,8 +34,8 @@ pub struct Candidate {
     pub answered_at: Option<Moment>,
     /// The exchange that is known to be its own.
     pub exchange: Option<TextHash>,
-    /// The state that its waiter waits for.
-    pub awaits: Option<String>,
+    /// What its latest waiter waits for.
+    pub waiter: Option<WaiterGoal>,
 }
 
 impl Candidate {
@@ -51,7 +57,7 @@ impl Candidate {
             alive_at: None,
             answered_at: None,
             exchange: None,
-            awaits: None,
+            waiter: None,
         }
     }
 

@@ -10,6 +10,7 @@ mod google;
 mod kubectl;
 mod mutex;
 mod oci;
+pub mod prose;
 mod retryablehttp;
 mod sdk_dump;
 mod sdk_transport;

@@ -10,7 +10,7 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     let Some(rest) = message.after("Waiting ") else { return seen_state(message) };
     if let Some(states) = rest.strip_prefix(b"for state to become: [") {
         let state = word(states).split_str("]").next();
-        return Some(CallEvent::Waiter(state.filter(|state| *state != b"success")));
+        return Some(if state == Some(b"success") { CallEvent::RetryLoop } else { CallEvent::Waiter(state) });
     }
     rest[word(rest).len()..].starts_with(b" before next try").then_some(CallEvent::Waiter(None))
 }

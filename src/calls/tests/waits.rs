@@ -222,3 +222,85 @@ fn ocis_polls_are_life_though_they_are_logged_as_retries() {
     trace.create(1, "acme_vm").log(ACME, line).at(9).log(ACME, line);
     assert_eq!((trace.alive(1), trace.of(1).cause), (second(9), Some(Cause::ApiPolling)));
 }
+
+#[test]
+fn an_unknown_providers_own_words_count_only_if_they_leave_no_doubt() {
+    for (line, alive_at, detail) in [
+        (
+            "Throttling API requests; sleeping for 58 seconds until reset",
+            second(30),
+            "the API's rate limit resets in 48s",
+        ),
+        (
+            "[INFO] Sleeping 3m0s while the cluster starts",
+            second(30),
+            "the provider says that it sleeps for 2m 50s",
+        ),
+        (
+            "[WARN] Retrying after: GET /a: 503 Service Unavailable",
+            None,
+            "a call failed 3 times with HTTP 503",
+        ),
+        (
+            "[WARN] dial tcp 10.0.0.1:22: connect: connection refused, retrying",
+            None,
+            "10.0.0.1:22 refuses connections",
+        ),
+        ("[WARN] the server is not ready, retrying", second(20), ""),
+        ("[DEBUG] Sleeping 1s between operations", second(20), ""),
+    ] {
+        let mut trace = Played::default();
+        let status = trace
+            .create(1, "acme_vm")
+            .log(ACME, line)
+            .at(10)
+            .log(ACME, line)
+            .at(20)
+            .log(ACME, line)
+            .wait_until(30)
+            .of(1);
+        assert_eq!((status.alive_at, status.detail.is_empty()), (alive_at, detail.is_empty()), "{line}");
+        assert!(status.detail.contains(detail), "{}", status.detail);
+    }
+}
+
+#[test]
+fn a_sleep_between_the_attempts_of_a_failing_call_is_no_life() {
+    let mut trace = Played::default();
+    trace.create(1, "aws_vpc");
+    for at in [0, 30, 60] {
+        trace.at(at).aws("a", "CreateVpc", 500, "").log(AWS, "[DEBUG] Sleeping 30s: tf_req_id=a");
+    }
+    assert_eq!((trace.wait_until(70).alive(1), trace.of(1).cause), (None, Some(Cause::ApiFailing)));
+}
+
+#[test]
+fn a_waiter_says_whether_it_retries_or_has_only_begun() {
+    let mut trace = Played::default();
+    trace.create(1, "acme_vm").log(ACME, "[DEBUG] Waiting for state to become: [IDLE NORMAL]");
+    assert_eq!(
+        (trace.at(100).of(1).cause, &trace.of(1).detail[..]),
+        (None, "it last logged a wait for state IDLE")
+    );
+    trace
+        .log(ACME, "[DEBUG] Waiting for state to become: [success]")
+        .at(101)
+        .log(ACME, "[TRACE] Waiting 1s before next try");
+    assert_eq!(
+        trace.of(1).detail,
+        "the provider is repeating a call that fails or is not done, and does not log which"
+    );
+}
+
+#[test]
+fn azuread_is_read_like_azurerm() {
+    let mut trace = Played::default();
+    trace.create(1, "acme_user");
+    for at in [0, 10] {
+        let request = "==== Begin AzureAD Request ====\nRequest ID: 1\n\nGET /beta/users/a HTTP/1.1\nHost: graph.test\n";
+        let response =
+            "==== Begin AzureAD Response ====\nGET https://graph.test/beta/users/a\n\nHTTP/1.1 404 Not Found";
+        trace.at(at).log(ACME, request).log(ACME, response);
+    }
+    assert_eq!(trace.of(1).detail, "GET /beta/users/a polled 2 times, not found");
+}
