@@ -132,6 +132,14 @@ impl Caller {
                 }
                 self.chatter(message, now);
             }
+            CallEvent::Pause(length) => {
+                self.waits.waiter.beat(now);
+                self.chatter(message, now);
+                // Beside a call that fails, the pause may be that call's.
+                if self.chatter_at == Some(now) && self.failing.is_empty() {
+                    self.waits.pause(length, now);
+                }
+            }
             CallEvent::RetryLoop => {
                 self.waits.waiter.beat(now);
                 if self.owners.running.len() == 1 {
@@ -311,10 +319,13 @@ impl Caller {
 
     /// A delay longer than any client's own back-off is one that the server asked for.
     fn back_off(&mut self, delay: Duration, now: Moment) {
+        let failed = self.failing.last().and_then(|key| self.exchanges[key].calls.last()?.failures.as_ref());
+        if failed.is_some_and(|failures| failures.expected.is_some()) {
+            return self.waits.pause(delay, now);
+        }
         if delay <= LONGEST_BACK_OFF {
             return self.waits.back_off(delay, now);
         }
-        let failed = self.failing.last().and_then(|key| self.exchanges[key].calls.last()?.failures.as_ref());
         let is_throttled = failed.is_some_and(|failures| failures.error.cause() == Cause::ApiThrottled);
         self.waits
             .sleep(AnnouncedSleep { length: delay, rate_limit: is_throttled.then_some(ANY_RATE_LIMIT) }, now);
@@ -415,7 +426,8 @@ impl Caller {
         let own = work.exchange.and_then(|key| self.exchanges.get(&key));
         let is_held_up = own.is_some_and(|own| own.is_open() || own.is_obstructed(now));
         let could_be_others = is_held_up && self.owners.running.len() > 1;
-        let chatter_at = if could_be_others { None } else { self.chatter_at };
+        let chatter_at =
+            if could_be_others { None } else { self.chatter_at.max(self.waits.paused_until(now)) };
         let shared_life = chatter_at.max(self.waits.slept_until(now));
         work.alive_at.max(shared_life.filter(|at| *at >= work.began_at))
     }

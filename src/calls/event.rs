@@ -50,6 +50,8 @@ pub enum CallEvent<'a> {
     Dump(Dump),
     /// A waiter polled, or began to wait for this state.
     Waiter(Option<&'a [u8]>),
+    /// A waiter will poll again after this long.
+    Pause(Duration),
     /// The waiter began that repeats a call until it is done. It wraps failing calls as well as polls.
     RetryLoop,
     /// Work asked for one of its provider's own locks, or got it.

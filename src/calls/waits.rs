@@ -23,6 +23,8 @@ pub struct ProviderWaits {
     states: Vec<(String, Recurrence)>,
     /// When each call that is backing off will be tried again.
     back_offs: Vec<Moment>,
+    /// The end of the latest pause between healthy polls.
+    pause_end: Option<Moment>,
     /// The sleep that ends last, and its end.
     sleep: Option<(AnnouncedSleep, Moment)>,
     quiet_retry: Option<(&'static QuietRetry, Recurrence)>,
@@ -69,6 +71,15 @@ impl ProviderWaits {
     /// How many calls are waiting to be tried again.
     pub fn backing_off(&self, now: Moment) -> usize {
         self.back_offs.iter().filter(|end| **end > now).count()
+    }
+
+    pub fn pause(&mut self, length: Duration, now: Moment) {
+        self.pause_end = self.pause_end.max(Some(Moment(now.0.saturating_add(length))));
+    }
+
+    /// The latest moment so far that was in a pause between healthy polls.
+    pub fn paused_until(&self, now: Moment) -> Option<Moment> {
+        self.pause_end.map(|end| end.min(now))
     }
 
     pub fn sleep(&mut self, sleep: AnnouncedSleep, now: Moment) {

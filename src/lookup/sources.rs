@@ -15,6 +15,7 @@ use crate::declared::configuration::{Configuration, ProjectFiles};
 use crate::declared::instance::InstanceAddress;
 use crate::declared::stored::StoredLimits;
 use crate::declared::{Declared, LimitQuestion};
+use crate::diagnosis::advice::arguments::Arguments;
 use crate::failure::OrLog;
 use crate::process::Process;
 use crate::record::Action;
@@ -65,7 +66,7 @@ impl LimitSources<'_> {
         let action = question.action;
         let configured = self.configuration.declared(&address, action);
         let stored = match saved_plan(self.invocation) {
-            Some(plan) => self.stored.get_or_init(|| query::run(self.terraform.id, StoredQuery::Plan(plan))),
+            Some(plan) => self.stored.get_or_init(|| query::run(self.terraform.id, StoredQuery::Plan(&plan))),
             None if action == Action::Delete => self.stored.get_or_init(|| self.state()),
             None => return configured.unwrap_or(Declared::Nothing),
         };
@@ -108,22 +109,8 @@ impl LimitSources<'_> {
 }
 
 /// The plan file that is being applied.
-fn saved_plan(invocation: &Invocation) -> Option<&str> {
-    const TAKE_A_VALUE: [&str; 10] = [
-        "var",
-        "var-file",
-        "target",
-        "exclude",
-        "replace",
-        "state",
-        "state-out",
-        "backup",
-        "lock-timeout",
-        "parallelism",
-    ];
-    let [.., before, last] = &invocation.arguments[..] else { return None };
-    let is_value = before.starts_with('-') && TAKE_A_VALUE.contains(&before.trim_start_matches('-'));
-    (invocation.subcommand() == "apply" && !last.starts_with('-') && !is_value).then_some(last)
+fn saved_plan(invocation: &Invocation) -> Option<String> {
+    Arguments::parse(&invocation.arguments)?.saved_plan().map(str::to_owned)
 }
 
 struct WorkingDirectory(PathBuf);

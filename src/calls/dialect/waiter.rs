@@ -4,7 +4,7 @@
 use bstr::ByteSlice;
 
 use crate::calls::event::CallEvent;
-use crate::calls::message::{Message, past, word};
+use crate::calls::message::{Message, duration, past, word};
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
     let Some(rest) = message.after("Waiting ") else { return seen_state(message) };
@@ -12,7 +12,11 @@ pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
         let state = word(states).split_str("]").next();
         return Some(if state == Some(b"success") { CallEvent::RetryLoop } else { CallEvent::Waiter(state) });
     }
-    rest[word(rest).len()..].starts_with(b" before next try").then_some(CallEvent::Waiter(None))
+    if rest[word(rest).len()..].starts_with(b" before next try") {
+        duration(rest).map(CallEvent::Pause)
+    } else {
+        None
+    }
 }
 
 /// Kubernetes: `Namespace old status received: "Terminating"`, `Current state of pod: "Running"`.

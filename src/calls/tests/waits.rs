@@ -304,3 +304,15 @@ fn azuread_is_read_like_azurerm() {
     }
     assert_eq!(trace.of(1).detail, "GET /beta/users/a polled 2 times, not found");
 }
+
+#[test]
+fn the_pause_before_a_poll_is_life_but_a_failing_calls_back_off_is_not() {
+    let mut trace = Played::default();
+    trace.create(1, "acme_vm").log(ACME, "[TRACE] Waiting 10s before next try");
+    assert_eq!((trace.wait_until(7).alive(1), trace.wait_until(60).alive(1)), (second(7), second(10)));
+    for (reason, alive_at) in [("operationInProgress", second(7)), ("conflict", None)] {
+        let mut trace = Played::default();
+        trace.create(1, "google_sql_database").retry_google(409, reason);
+        assert_eq!(trace.wait_until(7).alive(1), alive_at);
+    }
+}

@@ -38,6 +38,10 @@ fn stuck_reads_get_their_causes(tool: Tool, prefix: &str) {
     let config = format!(
         r#"variable "token" {{}}
            data "google_compute_network" "main" {{ name = "throttled" }}
+           data "kubernetes_config_map_v1" "main" {{
+             for_each = toset(["fine", "silent"])
+             metadata {{ name = each.key }}
+           }}
            data "http" "main" {{
              url             = "http://me:${{var.token}}@{}/web/failing/${{var.token}}?token=${{var.token}}"
              method          = "POST"
@@ -47,13 +51,18 @@ fn stuck_reads_get_their_causes(tool: Tool, prefix: &str) {
            }}"#,
         cloud.address
     );
-    let project = limited(cloud.project(tool, &["google", "http"], &config));
+    let project = limited(cloud.project(tool, &["google", "kubernetes", "http"], &config));
 
     let line = format!("{prefix} tfwatch --grace 2s -- {} plan -json -var token={SECRET}", tool.1);
     let stall = Stall::of(&project, project.run(&line));
 
     let (google, http) = ("data.google_compute_network.main", "data.http.main");
-    stall.assert_blockers(&[(google, "api_throttled"), (http, "api_failing")]);
+    let kubernetes = r#"data.kubernetes_config_map_v1.main["silent"]"#;
+    stall.assert_blockers(&[
+        (google, "api_throttled"),
+        (kubernetes, "api_unanswered"),
+        (http, "api_failing"),
+    ]);
     stall.assert_api(google, json!({ "provider": "google", "status": 429, "code": "rateLimitExceeded" }));
     stall.assert_api(http, json!({ "operation": "POST /web/...", "status": 500, "host": cloud.address }));
     assert!(!stall.finished.stderr.contains(SECRET), "{}", stall.finished.stderr);

@@ -6,8 +6,8 @@ use crate::support::cloud::{Cloud, Fault};
 use crate::support::stall::{Stall, limit_resources};
 use crate::support::{Tool, wait_until};
 
-/// The SDK's waiter backs off to 10 s.
-const WAITER_WINDOW: u64 = 14;
+/// Shorter than the 10 s that the SDK's waiter backs off to.
+const WAITER_WINDOW: u64 = 6;
 
 #[test]
 fn a_gke_node_pool_behind_another_operation_is_left_alone_with_the_reason() {

@@ -47,6 +47,12 @@ pub fn answer(world: &mut World, request: &Request, path: &[&str]) -> Option<Rep
 pub fn answer_gke(world: &mut World, request: &Request, path: &[&str]) -> Option<Reply> {
     let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
     let name = body["nodePool"]["name"].as_str().unwrap_or(path[path.len() - 1]);
+    let pool = |name: &str| {
+        let link = format!(
+            "https://container.test/v1/projects/demo/locations/europe-west1/clusters/main/nodePools/{name}"
+        );
+        json!({ "name": name, "selfLink": link, "status": "RUNNING", "config": {}, "management": {} })
+    };
     let answer = match (request.method.as_str(), path[path.len() - 2]) {
         ("POST", _) if world.meet(name, &[Queued]).is_some() => return error(400, "failedPrecondition"),
         ("POST", _) => {
@@ -54,7 +60,11 @@ pub fn answer_gke(world: &mut World, request: &Request, path: &[&str]) -> Option
             json!({ "name": "operation-1", "status": "DONE" })
         }
         (_, "nodePools") if !world.objects.contains_key(name) => return error(404, "notFound"),
-        _ => json!({ "name": name, "status": "RUNNING", "config": {}, "management": {} }),
+        (_, "nodePools") => pool(name),
+        // The cluster, or its list of pools.
+        _ => {
+            json!({ "status": "RUNNING", "nodePools": world.objects.keys().map(|name| pool(name)).collect::<Vec<_>>() })
+        }
     };
     Some(Reply::json(200, answer))
 }
