@@ -82,10 +82,10 @@ fn healthy_errors_are_life_with_a_reason() {
 fn only_the_latest_error_says_whether_a_wait_is_healthy() {
     let mut trace = Played::default();
     trace.create(1, "google_sql_database");
-    for (at, reason) in [(0, "conflict"), (10, "conflict"), (20, "operationInProgress"), (30, "conflict")] {
+    for (at, reason) in [(0, "conflict"), (10, "conflict"), (20, "operationInProgress"), (40, "conflict")] {
         trace.at(at).retry_google(409, reason);
     }
-    assert_eq!((trace.alive(1), trace.of(1).cause), (second(20), Some(Cause::ApiFailing)));
+    assert_eq!((trace.alive(1), trace.of(1).cause), (second(30), Some(Cause::ApiFailing)));
 }
 
 #[test]
