@@ -1,5 +1,7 @@
 //! Work that is no Terraform's: a script's other steps, a container, a Terragrunt hook.
 
+use std::time::Duration;
+
 use rustc_hash::FxHashSet;
 
 use super::beside::BesideTerraform;
@@ -10,6 +12,9 @@ use crate::process::details::HookOrigin;
 use crate::process::{ProcessTree, Role, Subtree};
 use crate::record::{Connection, Program};
 use crate::time::Moment;
+
+/// A process's age is read a little before or after the moment of its sample.
+const START_TIME_ERROR: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub struct Script {
@@ -129,9 +134,6 @@ impl Scripts {
         self.running.push(script);
     }
 }
-
-/// A process's age is read a little before or after the moment of its sample.
-const START_TIME_ERROR: std::time::Duration = std::time::Duration::from_millis(500);
 
 /// What Terragrunt is waiting for, other than Terraform, and whether each is a leftover.
 fn hooks_in(processes: &ProcessTree) -> Vec<(Subtree<'_>, bool)> {

@@ -47,7 +47,7 @@ pub fn describe_silent_provider(blocker: &mut Blocker, title: &str, observed: &O
             (Cause::ApiUnanswered, format!("{title} is waiting: {}", fact(connection)))
         }
         (_, Some(peer)) => {
-            (Cause::ProviderSilent, format!("{title} has not answered; its connection to {peer} is idle"))
+            (Cause::ProviderSilent, format!("{title} has not answered; its connection to {peer} is silent"))
         }
         _ => (Cause::ProviderSilent, format!("{title} has not answered")),
     };
