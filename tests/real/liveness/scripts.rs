@@ -227,3 +227,14 @@ fn ssh_asking_for_a_passphrase_behind_a_spinner_is_named() {
     terminal.expect_exit(0);
     assert!(project.read("public").starts_with("ssh-ed25519"));
 }
+
+#[test]
+fn a_question_that_went_to_a_file_gets_a_notice() {
+    let project = Project::new(Tool::TERRAFORM, &provisioned("a", "", "touch done"));
+    let terminal = Terminal::open(&project);
+    terminal.enter(&format!("{PREFIX} terraform apply > log"));
+    terminal.expect("its question may be hidden");
+    terminal.enter("yes");
+    terminal.expect_exit(0);
+    assert!(project.has("done"));
+}
