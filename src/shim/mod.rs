@@ -2,6 +2,7 @@
 //! trace of its own, keeps the wrapper's signals from it, and lets none start during a stop.
 
 mod resident;
+mod spare_reader;
 mod terminal;
 mod unit;
 

@@ -16,6 +16,7 @@ use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGINT, SIGTERM, SIGTSTP, SIGTT
 use nix::sys::signal::{SigHandler, SigSet, signal};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, getsid, setpgid};
 
+use super::spare_reader::SpareReader;
 use super::terminal::SharedTerminal;
 use crate::failure::OrLog;
 use crate::identify::{SHIM_NAME, WITNESS_NAME};
@@ -105,9 +106,13 @@ impl Resident {
         if has_asked {
             self.ask(child, false);
         }
+        let mut spare_reader = SpareReader::default();
         loop {
+            if has_asked {
+                spare_reader.drain();
+            }
             let is_waiting = has_asked && !self.ledger.has(child);
-            if !self.sleep(is_waiting || terminal.is_repeating()) {
+            if !self.sleep(has_asked || terminal.is_repeating()) {
                 terminal.repeat();
             }
             while let Some(received) = self.signals.take() {
@@ -200,7 +205,9 @@ impl Resident {
             }
         }
         self.ask(child, true);
+        let mut spare_reader = SpareReader::default();
         while child.is_alive() {
+            spare_reader.drain();
             self.interrupt_if_unsupervised(child);
             std::thread::sleep(Duration::from_millis(LOOK_EVERY.into()));
         }

@@ -54,6 +54,7 @@ fn signals_to_a_wrappers_whole_group_and_a_kill_of_its_child_are_one_interrupt()
             1,
         ),
         ("APPLY & read < go; kill 0", 143),
+        ("APPLY 2>&1 | cat & read < go; kill 0", 143),
         ("APPLY & read < go; kill -KILL $!; exit 3", 3),
         ("APPLY & read < go; kill -KILL 0", 137),
     ] {
