@@ -183,13 +183,12 @@ impl Page {
     }
 
     fn errors(&mut self, story: &Story) {
-        let is_news = |error: &&story::ReportedError| self.depth == Depth::Full || !error.follows_interrupt;
-        let errors: Vec<_> = story.errors.iter().filter(is_news).collect();
+        let errors = &story.errors;
         if errors.is_empty() {
             return;
         }
         self.heading("Errors");
-        let shown = self.fitting(&errors, FEW);
+        let shown = self.fitting(errors, FEW);
         for error in shown {
             match error.names.as_slice() {
                 [] => self.line(2, &error.summary),

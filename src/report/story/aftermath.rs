@@ -23,8 +23,6 @@ pub struct ReportedError {
     /// Empty for an error that is about no resource or unit.
     pub names: Vec<String>,
     pub summary: String,
-    /// It may only be Terraform's answer to the interrupt.
-    pub follows_interrupt: bool,
     pub steps: Vec<NextStep>,
 }
 
@@ -56,10 +54,6 @@ pub fn doubts(record: &Record) -> Vec<Doubt> {
 }
 
 pub fn errors(record: &Record) -> Vec<ReportedError> {
-    let follows_interrupt = |error: &Failure| {
-        let was_cut = |blocker: &Blocker| blocker.vertex == error.vertex && blocker.unit == error.unit;
-        !record.interrupts.is_empty() && (error.vertex.is_none() || record.blockers.iter().any(was_cut))
-    };
     let name = |error: &&Failure| match &error.vertex {
         Some(vertex) => Some(in_unit(vertex, error.unit.as_deref())),
         None => error.unit.as_deref().map(printable),
@@ -67,13 +61,9 @@ pub fn errors(record: &Record) -> Vec<ReportedError> {
     let error = |group: Vec<&Failure>| ReportedError {
         names: group.iter().filter_map(name).collect(),
         summary: printable(&group[0].summary),
-        follows_interrupt: follows_interrupt(group[0]),
         steps: NextStep::merged(&advice::for_failure(group[0])),
     };
-    grouped(&record.errors, |error| (&error.summary, follows_interrupt(error)))
-        .into_iter()
-        .map(error)
-        .collect()
+    grouped(&record.errors, |error| &error.summary).into_iter().map(error).collect()
 }
 
 /// The stalls that `--warn-only` kept tfwatch from acting on.

@@ -89,6 +89,9 @@ fn steps(record: &Record) -> Vec<NextStep> {
     let is_lost =
         record.errored_state.is_empty() && record.state.is_some_and(|state| state.saved == Some(false));
     let warning = match record.resume {
+        _ if record.outcome == Outcome::Running && !record.unconfirmed.is_empty() => {
+            Some("Terraform has not ended yet. Run none of the commands below until it has.")
+        }
         _ if is_lost => Some(
             "State lacks what this run changed. Compare it with what exists, and import what is missing, before the next apply.",
         ),

@@ -71,6 +71,12 @@ fn a_run_that_was_stopped_gets_no_diagnosis() {
 }
 
 #[test]
+fn nobody_is_told_to_edit_state_while_terraform_still_runs() {
+    let stopping = Record { outcome: Outcome::Running, state: None, resume: None, ..with_units() };
+    assert_holds(&summary(&stopping, false), &["still stopping", "Run none of the commands below until"]);
+}
+
+#[test]
 fn changes_are_counted_and_what_is_unknown_is_not_guessed() {
     for (planned, done, cut, not_started, expected) in [
         (Some(0), 0, 0, Some(0), "none planned"),

@@ -131,7 +131,7 @@ fn a_saved_plan_is_never_resumed_as_a_wider_one() {
 }
 
 #[test]
-fn units_resume_with_only_their_targets() {
+fn units_resume_with_their_cache_and_only_their_targets() {
     for (tool, all) in [
         (Tool::TERRAGRUNT, "run --all --non-interactive -- apply"),
         (Tool::TERRAGRUNT_0_67, "run-all apply --terragrunt-non-interactive"),
@@ -141,9 +141,12 @@ fn units_resume_with_only_their_targets() {
         let unit = "terraform { source = \"../../module\" }\ninputs = { name = \"p\" }\n";
         project.write("live/db/terragrunt.hcl", unit);
         project.write("live/app/terragrunt.hcl", &format!("{unit}dependencies {{ paths = [\"../db\"] }}"));
+        // State is local, and so in the cache: without these variables a command would plan all anew.
+        let cache = "TG_DOWNLOAD_DIR=$HERE/cache TERRAGRUNT_DOWNLOAD=$HERE/cache";
         let directory = if tool == Tool::TERRAGRUNT { "--working-dir" } else { "--terragrunt-working-dir" };
         let all = all.replacen(' ', &format!(" {directory} live "), 1);
-        let record = cut(&project, &format!("tfwatch -- terragrunt {all} -target=terraform_data.held"));
+        let record =
+            cut(&project, &format!("{cache} tfwatch -- terragrunt {all} -target=terraform_data.held"));
 
         let resume_of = |name: &str| {
             let mut units = record["units"].as_array().unwrap().iter();
@@ -178,7 +181,9 @@ fn a_throttled_destroy_is_slowed_down_and_stays_a_destroy() {
     project.run("terraform apply -auto-approve").assert_code(0);
     project.write("main.tf", &config("throttled"));
     limit_resources(&project, "window = \"4s\"");
-    project.run("tfwatch -- terraform destroy -auto-approve -target=terraform_data.a").assert_code(124);
+    project
+        .run("tfwatch --grace 2s -- terraform destroy -auto-approve -target=terraform_data.a")
+        .assert_code(124);
 
     let blocker = &project.record()["blockers"][0];
     let [step] = &blocker["next_steps"].as_array().unwrap()[..] else { panic!("{blocker:#}") };
