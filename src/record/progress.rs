@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Cause, Phase, Record};
+use crate::text::between;
 
 /// The time for which a resource or provider really ran, in milliseconds from `started_at`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -114,7 +115,16 @@ pub struct Silence {
 impl Record {
     /// What a live record is saved anew for, when it changes.
     pub fn forecast(&self) -> impl PartialEq + use<> {
-        (self.seconds_expected, self.progress.as_ref().map(|it| (it.resources, it.seconds_planning)))
+        let has_new_work = |progress: &RunProgress| progress.work.iter().any(|work| self.is_new(work));
+        (
+            self.seconds_expected,
+            self.progress.as_ref().map(|it| (it.resources, it.seconds_planning, has_new_work(it))),
+        )
+    }
+
+    /// Whether work had run for less than a second at `diagnosed_at`. Such work has often ended since.
+    pub fn is_new(&self, work: &WorkProgress) -> bool {
+        work.began_at.zip(self.diagnosed_at).is_some_and(|(began, at)| between(began, at).as_secs() == 0)
     }
 
     /// Takes away what holds only while the run is going and can be seen.

@@ -95,7 +95,7 @@ fn legend(counts: ResourceCounts) -> Line<'static> {
 
 fn expected_end(record: &Record, now: &ZonedDateTime) -> Line<'static> {
     let Some((left, words)) = status::expected(record, now.timestamp()) else {
-        return "no estimate: earlier runs do not tell how long this takes".dim().into();
+        return "no estimate from earlier runs".dim().into();
     };
     let end = now.checked_add(left).map(|end| format!(", until {}", end.strftime("%H:%M:%S")));
     Line::from(vec![words.bold(), end.unwrap_or_default().into()])
@@ -167,6 +167,8 @@ fn work_row(
     now: Timestamp,
 ) -> Line<'static> {
     let times = status::times_of(blocker, record).cloned().unwrap_or_default();
+    // The record of a large run can be ten seconds old, and quick work must not seem to have taken that long.
+    let now = if record.is_new(&times) { record.diagnosed_at.unwrap_or(now) } else { now };
     let WorkProgress { began_at, usual_ms, seconds_left, .. } = times;
     let (run_for, usual) = (began_at.map(|began| age(began, now)), usual_ms.map(Duration::from_millis));
     let quiet = if blocker.busy { None } else { blocker.since.map(|since| age(since, now)) };

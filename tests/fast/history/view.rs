@@ -93,6 +93,15 @@ interrupting in 18m if nothing moves                                    q: leave
 }
 
 #[test]
+fn work_that_had_only_just_begun_does_not_age_until_the_next_save() {
+    let mut record = live(1);
+    let settled = record.forecast();
+    record.progress.as_mut().unwrap().work[0].began_at = record.diagnosed_at;
+    assert_holds(&screen(&record, 80, 24), &["creating 1s "]);
+    assert!(record.forecast() != settled, "it is saved again once the work has run for a second");
+}
+
+#[test]
 fn any_amount_of_work_fits_any_screen() {
     let crowded = with_units(live(300), 500);
     assert_holds(&screen(&crowded, 80, 24), &["api_throttled", "and 291 more", "and 498 more", "q: leave"]);
