@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{stack, workspace};
 use crate::record::{Action, Phase, Record, Span};
@@ -63,9 +63,14 @@ pub fn gather(records: &[Record]) -> FxHashMap<TimedWork<'_>, Series> {
         let interrupted = record.interrupts.iter().map(|interrupt| interrupt.at).min();
         let cut_at =
             record.started_at.zip(interrupted).map_or(Duration::MAX, |(start, at)| between(start, at));
+        // A cut change can end within a millisecond of the interrupt, and with no error.
+        let in_flight: FxHashSet<_> =
+            record.blockers.iter().map(|it| (it.vertex.as_deref(), it.unit.as_deref(), it.phase)).collect();
         for span in spans(record) {
             let Some(length) = span.length() else { continue };
-            if span.failed || Duration::from_millis(span.start_ms).saturating_add(length) > cut_at {
+            let was_cut = Duration::from_millis(span.start_ms).saturating_add(length) > cut_at
+                || in_flight.contains(&(Some(&span.vertex), span.unit.as_deref(), span.phase));
+            if span.failed || was_cut {
                 continue;
             }
             let subject = TimedWork {

@@ -1,7 +1,7 @@
 //! The tables of `tfwatch history`, and its JSON.
 
 use serde_json::{Value, json};
-use tfwatch::record::{Cause, Interrupt, Outcome, Reason, Record, Silence, Span, Stall};
+use tfwatch::record::{Blocker, Cause, Interrupt, Outcome, Phase, Reason, Record, Silence, Span, Stall};
 use tfwatch::store::Store;
 
 use super::{STATE, created, past_run, store};
@@ -74,6 +74,9 @@ fn work_that_failed_or_was_cut_is_no_usual_time() {
     let mut record = past_run(1, vec![created("a.done", 0, 5), created("a.cut", 0, 61), failed, unfinished]);
     let at = record.started_at.unwrap() + std::time::Duration::from_secs(60);
     record.interrupts.push(Interrupt { pid: None, at, reason: Reason::Sigint });
+    record.timeline.push(created("a.cut_at_once", 0, 60));
+    let vertex = Some("a.cut_at_once".into());
+    record.blockers.push(Blocker { vertex, phase: Phase::Apply, ..Blocker::default() });
     store(&sandbox, Record { outcome: Outcome::Stopped, ..record });
     assert_eq!(column(&summary(&sandbox, "")["slowest"], "vertex"), json!(["a.done"]));
 }

@@ -3,6 +3,17 @@
 use crate::support::{Project, Tool};
 
 #[test]
+fn a_change_that_was_cut_teaches_neither_a_time_nor_a_rule() {
+    let project = Project::ready(Tool::TERRAFORM, super::STACK);
+    project.run("tfwatch --stall 4s -- terraform apply -auto-approve").assert_code(124);
+    let history: serde_json::Value =
+        serde_json::from_str(&project.run("tfwatch history --json").stdout).unwrap();
+    assert_eq!(history["stalls"][0]["interrupted"], true);
+    assert!(history["slowest"].as_array().unwrap().iter().all(|it| it["action"] != "create"), "{history}");
+    assert!(!project.run("tfwatch history --rules").assert_code(0).stdout.contains("[[rule]]"));
+}
+
+#[test]
 fn rules_from_a_run_that_would_have_been_cut_let_it_finish() {
     let config = r#"
         resource "terraform_data" "slow" {
