@@ -48,7 +48,7 @@ fn config(resources: &[(&str, u32, &[&str])]) -> String {
 }
 
 fn newest(project: &Project) -> Value {
-    serde_json::from_str::<Value>(&project.run("tfwatch status --json").stdout).unwrap()[0].take()
+    serde_json::from_str::<Value>(&project.run("tfwatch status --json").stdout).unwrap()[0].clone()
 }
 
 /// The seconds that the third run was expected to take from half-way, and those that it took.
