@@ -74,9 +74,7 @@ impl Caller {
             match &work.waiter {
                 Some(WaiterGoal::State(state)) => status.detail += &format!(", waiting for state {state}"),
                 Some(WaiterGoal::Success) if status.api.is_none() && status.state.is_none() => {
-                    status.detail =
-                        "the provider is repeating a call that fails or is not done, and does not log which"
-                            .into();
+                    status.detail = "without logging why, the provider keeps repeating a call".into();
                 }
                 _ => {}
             }

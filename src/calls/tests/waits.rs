@@ -286,10 +286,7 @@ fn a_waiter_says_whether_it_retries_or_has_only_begun() {
         .log(ACME, "[DEBUG] Waiting for state to become: [success]")
         .at(101)
         .log(ACME, "[TRACE] Waiting 1s before next try");
-    assert_eq!(
-        trace.of(1).detail,
-        "the provider is repeating a call that fails or is not done, and does not log which"
-    );
+    assert_eq!(trace.of(1).detail, "without logging why, the provider keeps repeating a call");
 }
 
 #[test]
