@@ -41,10 +41,6 @@ impl Descriptor {
         (self.file.dev(), self.file.ino())
     }
 
-    pub fn is_pipe(&self) -> bool {
-        self.file.file_type().is_fifo()
-    }
-
     pub fn is_terminal(&self) -> bool {
         fs::read_link(&self.link).is_ok_and(|target| target.starts_with("/dev/pts"))
     }
