@@ -5,8 +5,8 @@
 //! mask a line before it cuts it, and [`hide`] catches the values that were learnt later.
 
 mod keys;
-pub mod known_values;
-pub mod patterns;
+mod known_values;
+mod patterns;
 mod record;
 mod shell;
 

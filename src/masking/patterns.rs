@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-pub use super::{command, line, url};
-
 pub const MASK: &str = "***";
 
 /// The endings of names that are given to secrets.

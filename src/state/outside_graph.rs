@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::invocation::Purpose;
 use super::vertex::Observed;
 use crate::calls::WorkId;
-use crate::masking::patterns;
+use crate::masking;
 use crate::parse::core_event::OutsideEvent;
 use crate::time::Moment;
 
@@ -202,7 +202,7 @@ impl OutsideGraph {
                 to_write.then_some(Stage::Core)?
             }
             OutsideEvent::Request { method, url } => {
-                let url = patterns::url(&url.to_str_lossy());
+                let url = masking::url(&url.to_str_lossy());
                 let is_state = self.state_path.as_ref() == Some(&url);
                 let next = self.request(method, installs, has_news || is_state || self.migrates());
                 match (*method, &self.stage) {
@@ -215,7 +215,7 @@ impl OutsideGraph {
                 next?
             }
             OutsideEvent::Prompt(question) => {
-                Stage::Prompt(patterns::line(question.trim_ascii().to_str_lossy().as_ref()))
+                Stage::Prompt(masking::line(question.trim_ascii().to_str_lossy().as_ref()))
             }
             OutsideEvent::Download(_) if !installs => return None,
             OutsideEvent::Download(Some((kind, name))) => {
