@@ -110,6 +110,19 @@ pub enum Outcome {
     Lost,
 }
 
+impl Record {
+    /// The interrupt with which the whole run was stopped. A run goes on after one from elsewhere,
+    /// such as a script's own `timeout`, so that counts only if the run did stop and had no other.
+    pub fn stopping_interrupt(&self) -> Option<&Interrupt> {
+        let own = self.interrupts.iter().find(|interrupt| interrupt.reason != Reason::External);
+        match self.outcome {
+            Outcome::Succeeded | Outcome::Failed => None,
+            Outcome::Running | Outcome::Lost => own,
+            Outcome::Stalled | Outcome::TimedOut | Outcome::Stopped => own.or(self.interrupts.first()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Interrupt {
     /// Unknown in a saved log.

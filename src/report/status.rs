@@ -74,7 +74,7 @@ pub(super) fn outlook(record: &Record, now: Timestamp) -> Option<String> {
     if record.outcome != Outcome::Running {
         return None;
     }
-    if !record.interrupts.is_empty() {
+    if record.stopping_interrupt().is_some() {
         return Some("interrupted, waiting for it to stop".into());
     }
     let left = |passed| Some(spoken(Duration::from_secs(record.seconds_left?).saturating_sub(passed)));
@@ -141,8 +141,11 @@ fn table(records: &[&Record], now: Timestamp, most_in_flight: usize) -> String {
         text.extend(how_far(record, now).map(|how_far| format!("  {how_far}\n")));
         let is_live = record.outcome == Outcome::Running;
         let most = if is_live || records.len() == 1 { most_in_flight } else { 1 };
-        let at =
-            if is_live && record.interrupts.is_empty() { Some(now) } else { story::diagnosed_at(record) };
+        let at = if is_live && record.stopping_interrupt().is_none() {
+            Some(now)
+        } else {
+            story::diagnosed_at(record)
+        };
         text.extend(record.blockers.iter().take(most).map(|blocker| in_flight(blocker, record, at)));
         if record.blockers.len() > most {
             text += &format!("  and {} more\n", record.blockers.len() - most);

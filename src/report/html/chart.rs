@@ -90,7 +90,8 @@ impl Chart {
             row.y = HEAD_HEIGHT + index * lane_height;
         }
         let stall = scale.stall();
-        let interrupt = record.interrupts.first().and_then(|interrupt| scale.millis(interrupt.at));
+        let interrupt = record.stopping_interrupt().or(record.interrupts.first());
+        let interrupt = interrupt.and_then(|interrupt| scale.millis(interrupt.at));
         let mark = match (interrupt, &stall) {
             (Some(at), Some(stall)) => Some((scale.x(at), format!("{}, then interrupted", stall.title))),
             (Some(at), None) => Some((scale.x(at), format!("interrupted at {}", took(at)))),

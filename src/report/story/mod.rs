@@ -76,7 +76,7 @@ pub fn length(record: &Record) -> Option<Duration> {
 
 /// The moment that the blockers describe.
 pub fn diagnosed_at(record: &Record) -> Option<Timestamp> {
-    record.diagnosed_at.or(record.interrupts.first().map(|interrupt| interrupt.at)).or(record.ended_at)
+    record.diagnosed_at.or(record.stopping_interrupt().map(|interrupt| interrupt.at)).or(record.ended_at)
 }
 
 /// A record made by `explain` describes a log, and no run in the store.
@@ -85,10 +85,11 @@ pub fn is_saved_log(record: &Record) -> bool {
 }
 
 fn verdict(record: &Record) -> String {
-    let interrupt = record.interrupts.first();
+    let interrupt = record.stopping_interrupt();
     let what = match (record.outcome, interrupt.map(|interrupt| interrupt.reason)) {
         (Outcome::Running | Outcome::Lost, _) if is_saved_log(record) => "was unfinished when the log ended",
-        (Outcome::Running, None) => "is still running",
+        (Outcome::Running, None) if record.interrupts.is_empty() => "is still running",
+        (Outcome::Running, None) => "had a Terraform interrupted from outside, and is still running",
         (Outcome::Running, Some(_)) => "was interrupted and is still stopping",
         (Outcome::Succeeded, _) => "succeeded",
         (Outcome::Failed, _) => "failed",

@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::Value;
 use tfwatch::record::{
-    Blocker, Changes, LockOutcome, Outcome, Phase, Reason, Record, Span, StateOutcome, Unconfirmed,
+    Blocker, Changes, Interrupt, LockOutcome, Outcome, Phase, Reason, Record, Span, StateOutcome, Unconfirmed,
 };
 use tfwatch::report::{Format, headline, render, summary};
 use tfwatch::text::printable;
@@ -68,6 +68,24 @@ fn a_run_that_was_stopped_gets_no_diagnosis() {
     let text = summary(&stopped, false);
     assert_holds(&text, &["stopped by Ctrl-C", "terraform import", "lock may still be held"]);
     assert!(text.lines().count() <= 10 && !text.contains("stuck"), "{text}");
+}
+
+#[test]
+fn an_interrupt_from_elsewhere_is_not_told_as_the_end_of_the_run() {
+    let mut record = Record { seconds_left: Some(600), ..stored() };
+    let (start, own) = (record.started_at.unwrap(), record.interrupts[0].clone());
+    let after = |minutes| start + jiff::SignedDuration::from_mins(minutes);
+    record.interrupts = vec![Interrupt { at: after(1), reason: Reason::External, ..own.clone() }];
+    record.ended_at = Some(after(9));
+
+    record.outcome = Outcome::Running;
+    assert_holds(&headline(&record), &["interrupting in 10m"]);
+    assert_holds(&summary(&record, false), &["is still running"]);
+    record.outcome = Outcome::Succeeded;
+    assert_holds(&summary(&record, false), &["succeeded after 9m"]);
+    record.outcome = Outcome::Stopped;
+    record.interrupts.push(Interrupt { at: after(5), reason: Reason::Sigterm, ..own });
+    assert_holds(&summary(&record, false), &["stopped by SIGTERM after 5m"]);
 }
 
 #[test]
