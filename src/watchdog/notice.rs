@@ -68,7 +68,8 @@ impl Wording {
             None => "no interrupt is due".to_owned(),
         };
         let mut notice = format!("{}; {plan}", state(subject));
-        if !self.is_in_ci {
+        let may_interrupt = !self.warn_only || outlook.timeout_left.is_some();
+        if may_interrupt && !self.is_in_ci {
             notice += &format!(" (for more time: tfwatch extend {} 30m)", self.run_id);
         }
         notice

@@ -210,7 +210,7 @@ fn warn_only_never_speaks_of_interrupting() {
             .notices
             .iter()
             .chain(&scene.stalls)
-            .all(|(_, line)| line.contains("not interrupting (--warn-only)"))
+            .all(|(_, line)| line.ends_with("not interrupting (--warn-only)"))
     );
 }
 
