@@ -147,7 +147,8 @@ fn a_live_run_is_private_listed_and_never_pruned() {
 
     for path in everything_under(&project.path(STATE)) {
         let Ok(found) = path.symlink_metadata() else { continue };
-        let expected = if found.is_dir() { 0o700 } else { 0o600 };
+        let is_shim = path.parent().is_some_and(|parent| parent.ends_with("bin"));
+        let expected = if found.is_dir() || is_shim { 0o700 } else { 0o600 };
         assert!(found.is_symlink() || found.permissions().mode() & 0o777 == expected, "{path:?}: {found:?}");
     }
 

@@ -37,8 +37,11 @@ fn on_path(project: &Project, directories: &str) -> String {
     format!("export MISE_OFFLINE=1 PATH={path}$PATH;")
 }
 
+/// The runs started in this project. `status` also lists any that this user has in the temporary directory.
 fn runs(project: &Project) -> Vec<Value> {
-    serde_json::from_str(&project.run("tfwatch status --json").assert_code(0).stdout).unwrap()
+    let all: Vec<Value> =
+        serde_json::from_str(&project.run("tfwatch status --json").assert_code(0).stdout).unwrap();
+    all.into_iter().filter(|run| project.path("").starts_with(run["directory"].as_str().unwrap())).collect()
 }
 
 #[test]

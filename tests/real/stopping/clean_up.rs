@@ -256,7 +256,8 @@ fn a_service_that_is_detached_while_the_interrupt_is_being_answered_survives() {
     apply.backend.stored().save_delay = 5.0;
     let run = apply.start(&format!("tfwatch -- {APPLY}"));
     run.signal(Signal::SIGINT);
-    run.wait_for("Interrupt received");
+    // Terraform cancels its work only when this save is over.
+    wait_until("the save has begun", || apply.backend.stored().requests.contains(&"POST".into()));
     apply.backend.stored().save_delay = 0.0;
     apply.release("nohup sleep 501 >/dev/null 2>&1 & sleep 0.5");
     run.finish();

@@ -159,6 +159,10 @@ fn a_script_reads_the_terminal_after_killing_a_terraform_that_had_it() {
     let terminal = Terminal::open(&apply);
     terminal.enter("tfwatch -- ./script");
     terminal.expect("Enter a value:");
+    wait_until("Terraform has the terminal", || {
+        let stat = procfs::process::Process::new(apply.pid_of("terraform").as_raw()).unwrap().stat().unwrap();
+        stat.tpgid == stat.pgrp && stat.state == 'S'
+    });
     let processes = apply.processes();
     kill(processes.iter().find(|(_, name)| name == "tfw-shim").unwrap().0, Signal::SIGKILL).unwrap();
     terminal.expect("Tag? ");
