@@ -1,4 +1,4 @@
-//! `tfwatch explain`: feeds a saved log to the pipeline.
+//! `tfwatch explain`: reads a saved log and prints its record.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -22,7 +22,7 @@ const PAGE: usize = 4096;
 /// Reading and replaying take turns, so more threads than this would only wait.
 const MOST_THREADS: usize = 3;
 
-const NO_PANIC: &str = "no input makes the pipeline panic";
+const NO_PANIC: &str = "no input makes the replay panic";
 
 /// Diagnoses a file, or standard input for `-`.
 pub fn explain(file: &Path) -> Result<Record> {

@@ -1,4 +1,4 @@
-//! The pipeline of a saved log: its lines in, a record out. The log may be a trace, a command's
+//! Replays a saved log: its lines in, a record out. The log may be a trace, a command's
 //! output, a CI job's log, or a mixture.
 
 mod blockers;

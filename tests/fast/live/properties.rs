@@ -15,7 +15,7 @@ use super::scene::{SHARED, Scene};
 static LOGS: LazyLock<Vec<Vec<u8>>> =
     LazyLock::new(|| crate::corpus::logs().into_iter().map(|path| std::fs::read(path).unwrap()).collect());
 
-/// What both pipelines make of a log that arrives in pieces of these sizes.
+/// What a live run and a replay make of a log that arrives in pieces of these sizes.
 fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Record) {
     let (mut cutter, mut replay, mut scene) =
         (LineCutter::default(), Replay::default(), Scene::new("terraform apply"));

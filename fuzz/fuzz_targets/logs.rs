@@ -1,5 +1,5 @@
-//! No bytes make the pipeline panic, and how they are split never changes what `explain` says. The
-//! same bytes are read as a saved log, as a live trace and as a live run's output.
+//! No bytes make a parser or a decision panic, and how they are split never changes what `explain`
+//! says. The same bytes are read as a saved log, as a live trace and as a live run's output.
 #![no_main]
 
 use std::time::Duration;
