@@ -69,6 +69,7 @@ pub fn supervise(mut args: RunArgs, service: Option<Service>) -> Result<u8> {
         user_logs: Destinations::new(UserLog::wanted_in(&levels::current_variables())),
         report_stream,
         client,
+        outsiders: os::Outsiders::all_so_far(),
     };
     // Forking twice takes the run out of this process's tree, which a CI system may kill whole.
     // SAFETY: no thread has been started.

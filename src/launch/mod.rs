@@ -7,6 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use jiff::Timestamp;
 
+use crate::os::Outsiders;
 use crate::settings::{RunArgs, Settings};
 use crate::store::Store;
 use crate::store::run_directory::RunDirectory;
@@ -27,6 +28,7 @@ pub struct Launch {
     /// `--report`, where that is a stream such as `/dev/stdout`.
     pub report_stream: Option<File>,
     pub client: UnixStream,
+    pub outsiders: Outsiders,
 }
 
 /// A run's files, all open before its command starts.

@@ -192,7 +192,7 @@ impl Supervisor {
             keyboard: launch.streams.pty.take().map(Keyboard::new).transpose()?,
             traces: Traces::new(directory.clone(), user_logs, launch.args.keep_logs),
             alarm: Alarm::new(directory.0.clone(), events),
-            scanner: Scanner::new(os::Lister::new(keeper_pid)),
+            scanner: Scanner::new(os::Lister::new(keeper_pid, std::mem::take(&mut launch.outsiders))),
             inspector: Inspector::default(),
             lookups: Lookups::default(),
             tree: ProcessTree::default(),

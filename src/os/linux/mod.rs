@@ -29,7 +29,7 @@ pub use details::DetailReader;
 pub use identity::{
     ancestor_executables, ancestors, can_list_processes, cgroup_neighbours, has_ancestor_named, own_unit,
 };
-pub use scanner::Lister;
+pub use scanner::{Lister, Outsiders};
 
 /// Names this process in `ps`, so that `pkill tfwatch` reaches only the foreground one.
 pub fn name_process(name: &CStr) {

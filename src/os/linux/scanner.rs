@@ -1,6 +1,7 @@
 //! Reads a run's processes from `/proc`.
 
 use std::fs;
+use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::time::Duration;
 
@@ -13,18 +14,34 @@ use super::identity::{has_exited, stat};
 use crate::process::{Identity, Process, ProcessTree};
 use crate::record::ProcessState;
 
+/// Processes outside the run, which are not read again. A `/proc` inode tells a reused pid apart.
+#[derive(Default)]
+pub struct Outsiders(FxHashSet<(i32, u64)>);
+
+impl Outsiders {
+    /// Every process of this moment. Before a run starts, none of them can be its own, and on a
+    /// crowded machine listing them costs far less than reading each.
+    pub fn all_so_far() -> Self {
+        Self(pids_and_inodes().into_iter().flatten().flatten().collect())
+    }
+}
+
+fn pids_and_inodes() -> io::Result<impl Iterator<Item = io::Result<(i32, u64)>>> {
+    let process = |entry: fs::DirEntry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino()));
+    Ok(fs::read_dir("/proc")?.filter_map(move |entry| entry.map(process).transpose()))
+}
+
 /// Finds what descends from the keeper or shares its session.
 #[derive(Default)]
 pub struct Lister {
     keeper: i32,
-    /// The `/proc` inodes of processes outside the run, which are not read again.
-    outsiders: FxHashSet<(i32, u64)>,
+    outsiders: Outsiders,
     known: FxHashSet<Identity>,
 }
 
 impl Lister {
-    pub fn new(keeper: i32) -> Self {
-        Self { keeper, ..Self::default() }
+    pub fn new(keeper: i32, outsiders: Outsiders) -> Self {
+        Self { keeper, outsiders, ..Self::default() }
     }
 
     /// For a run whose keeper has gone: finds these processes and what descends from them.
@@ -33,17 +50,16 @@ impl Lister {
     }
 
     /// An error means that nothing is known, not that nothing runs.
-    pub fn list(&mut self) -> std::io::Result<ProcessTree> {
+    pub fn list(&mut self) -> io::Result<ProcessTree> {
         let own = std::process::id() as i32;
         let mut outsiders = FxHashSet::default();
         let mut children = FxHashMap::<i32, Vec<(u64, Stat)>>::default();
-        for entry in fs::read_dir("/proc")? {
-            let entry = entry?;
-            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            if pid == own || pid == self.keeper || self.outsiders.contains(&(pid, entry.ino())) {
-                outsiders.insert((pid, entry.ino()));
+        for entry in pids_and_inodes()? {
+            let (pid, inode) = entry?;
+            if pid == own || pid == self.keeper || self.outsiders.0.contains(&(pid, inode)) {
+                outsiders.insert((pid, inode));
             } else if let Some(stat) = stat(pid) {
-                children.entry(stat.ppid).or_default().push((entry.ino(), stat));
+                children.entry(stat.ppid).or_default().push((inode, stat));
             }
         }
 
@@ -70,7 +86,7 @@ impl Lister {
                 parents.push(stat.pid);
             }
         }
-        self.outsiders = outsiders;
+        self.outsiders = Outsiders(outsiders);
 
         let living = found.iter().map(|(_, stat)| stat).filter(|stat| !has_exited(stat));
         let members: Vec<_> = living.map(describe).collect();
