@@ -21,8 +21,8 @@ use crate::tf_log::copy::{Destinations, LogCopy};
 use crate::tf_log::crash_log::CrashLog;
 use crate::time::Moment;
 
-/// With the start that is kept and the step in which the rest is freed, this makes 16 MiB.
-const KEPT_END: u64 = 10 << 20;
+/// With the start that is kept and the step in which the rest is freed, this makes 14 MiB.
+const KEPT_END: u64 = 8 << 20;
 /// File times are coarse, so a directory may change again without its time showing it.
 const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 
