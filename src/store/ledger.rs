@@ -268,10 +268,12 @@ pub fn interrupt_wrappers(group: WrapperGroup, terminal: Option<&File>, why: &st
     }
 }
 
-/// The signals of a terminal that can neither interrupt nor end a Terraform.
+/// The signals of job control, which can neither interrupt nor end a Terraform.
 #[derive(Clone, Copy, Debug)]
 pub enum JobControl {
     Suspend,
+    /// Like `Suspend`, but it cannot be caught.
+    Hold,
     WaitForTerminal,
     Continue,
     Resize,
@@ -280,6 +282,7 @@ pub enum JobControl {
 pub fn control_job(group: i32, control: JobControl) {
     let signal = match control {
         JobControl::Suspend => Signal::SIGTSTP,
+        JobControl::Hold => Signal::SIGSTOP,
         JobControl::WaitForTerminal => Signal::SIGTTIN,
         JobControl::Continue => Signal::SIGCONT,
         JobControl::Resize => Signal::SIGWINCH,

@@ -7,12 +7,15 @@ mod wrappers;
 
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
+
 use super::Supervisor;
+use crate::failure::OrLog;
 use crate::os::program::Termination;
 use crate::process::{Identity, Process, Role};
 use crate::record::{Action, Reason};
 use crate::stop::plan::SETTLE;
-use crate::store::ledger::RunFact;
+use crate::store::ledger::{self, JobControl, RunFact};
 use crate::time::Moment;
 use clean_up::CleanUp;
 pub use terraforms::Interrupter;
@@ -238,13 +241,35 @@ impl Supervisor {
         self.take_steps(now);
 
         let StopPhase::Terraforms { cuts, gone_at } = &mut stop.phase else { return false };
-        if self.tree.members.iter().any(|it| matches!(it.role, Role::Terraform | Role::OuterTerraform)) {
+        if self.is_any_terraform_left() {
             *gone_at = None;
         } else if now.since(*gone_at.get_or_insert(now)) >= LAST_LINES || !wrappers::any_is_busy(&self.tree) {
-            let cuts = cuts.take();
-            self.tell_wrappers(stop, cuts, reason, now);
+            let held = self.hold_script(reason);
+            if !self.is_any_terraform_left() {
+                let cuts = cuts.take();
+                self.tell_wrappers(stop, cuts, reason, now);
+            }
+            if let Some(group) = held {
+                ledger::control_job(group, JobControl::Continue);
+            }
         }
         false
+    }
+
+    fn is_any_terraform_left(&self) -> bool {
+        self.tree.members.iter().any(|it| matches!(it.role, Role::Terraform | Role::OuterTerraform))
+    }
+
+    /// A SIGTERM goes to chosen processes, and would miss one that was forked since the last look. That
+    /// could go on to start Terraform, with its script gone. So this holds the command's process group
+    /// still and looks again. Returns the group.
+    fn hold_script(&mut self, reason: Reason) -> Option<i32> {
+        let group = self.command.group().filter(|_| ledger::stop_signal(reason) == Signal::SIGTERM)?;
+        ledger::control_job(group, JobControl::Hold);
+        if let Some(tree) = self.scanner.scan().or_log("list the run's processes") {
+            self.tree = tree;
+        }
+        Some(group)
     }
 
     fn record_blockers(&mut self, stop: &mut Stop, now: Moment) {
@@ -263,5 +288,5 @@ impl Supervisor {
 }
 
 fn ignores_interrupt(process: Identity) -> bool {
-    process.ignores(nix::sys::signal::Signal::SIGINT)
+    process.ignores(Signal::SIGINT)
 }

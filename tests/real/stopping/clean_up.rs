@@ -207,6 +207,19 @@ fn sleepers(project: &Project) -> Vec<String> {
 }
 
 #[test]
+fn a_sigterm_misses_no_step_that_the_script_is_just_starting() {
+    for _ in 0..3 {
+        let project = Project::new(Tool::TERRAFORM, "");
+        project.write("script", "#!/bin/bash\ntouch begun\nyes 501 | head -2000 | xargs -P0 -n1 sleep\n");
+        let run = project.spawn("exec tfwatch -- ./script");
+        project.wait_for_file("begun");
+        run.signal(Signal::SIGTERM);
+        run.finish().assert_code(143);
+        wait_until("every step has ended", || sleepers(&project).is_empty());
+    }
+}
+
+#[test]
 fn what_a_finished_provisioner_or_the_script_started_survives_and_cut_work_does_not() {
     let config = r#"
 resource "terraform_data" "first" {
