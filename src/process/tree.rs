@@ -19,7 +19,8 @@ impl ProcessTree {
     /// Nearest first.
     pub fn ancestors<'a>(&'a self, of: &'a Process) -> impl Iterator<Item = &'a Process> {
         let parent = |child: &&Process| self.members.iter().find(|it| it.id.pid == child.parent);
-        std::iter::successors(Some(of), parent).skip(1)
+        // A pid that was reused while the sample was taken can close a loop.
+        std::iter::successors(Some(of), parent).skip(1).take(self.members.len())
     }
 
     /// Parents before children.
@@ -139,5 +140,18 @@ impl<'a> Subtree<'a> {
 
     pub fn is_leaf(&self, process: &Process) -> bool {
         self.members.iter().all(|member| member.parent != process.id.pid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_of_parents_has_an_end() {
+        let process =
+            |pid, parent| Process { id: Identity { pid, started: 0 }, parent, ..Process::default() };
+        let tree = ProcessTree { members: vec![process(1, 2), process(2, 1)] };
+        assert_eq!(tree.ancestors(&tree.members[0]).take(9).count(), 2);
     }
 }
