@@ -98,8 +98,8 @@ impl Resident {
     }
 
     fn wait_for(&mut self, child: Identity, stops_over: usize) -> Termination {
-        let witness = self.start_witness(child);
         let mut terminal = SharedTerminal::new(Pid::from_raw(child.pid));
+        let witness = self.start_witness(child, &mut terminal);
         // A stop that began just now may have looked for Terraforms before this one was there.
         self.ledger.refresh();
         let mut has_asked = self.is_stopping(stops_over);
@@ -179,7 +179,7 @@ impl Resident {
         poll(&mut [PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN)], timeout) != Ok(0)
     }
 
-    fn start_witness(&mut self, child: Identity) -> Option<Pid> {
+    fn start_witness(&mut self, child: Identity, terminal: &mut SharedTerminal) -> Option<Pid> {
         let shim = getpid();
         // SAFETY: this process has one thread.
         match unsafe { fork() }.or_log("start the witness")? {
@@ -187,11 +187,11 @@ impl Resident {
                 setpgid(witness, Pid::from_raw(child.pid)).or_log("move the witness to Terraform's group");
                 Some(witness)
             }
-            ForkResult::Child => self.witness(shim, child),
+            ForkResult::Child => self.witness(shim, child, terminal),
         }
     }
 
-    fn witness(&mut self, shim: Pid, child: Identity) -> ! {
+    fn witness(&mut self, shim: Pid, child: Identity, terminal: &mut SharedTerminal) -> ! {
         os::name_process(WITNESS_NAME);
         os::signal_when_orphaned(SIGCHLD);
         let mut has_reported = false;
@@ -209,8 +209,13 @@ impl Resident {
         while child.is_alive() {
             spare_reader.drain();
             self.interrupt_if_unsupervised(child);
+            // Stopped at a prompt's read, Terraform could not answer its interrupt and unlock.
+            if child.is_stopped() {
+                terminal.lend();
+            }
             std::thread::sleep(Duration::from_millis(LOOK_EVERY.into()));
         }
+        terminal.give_back();
         std::process::exit(0)
     }
 }

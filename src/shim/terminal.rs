@@ -57,6 +57,15 @@ impl SharedTerminal {
         }
     }
 
+    /// Gives the terminal to Terraform, unless the whole job is in the background.
+    pub fn lend(&mut self) {
+        if let Some((terminal, foreground)) = foreground()
+            && self.is_of_this_job(foreground)
+        {
+            self.hand_over(&terminal, self.terraform);
+        }
+    }
+
     /// Returns the terminal to the wrappers, if Terraform has it.
     pub fn give_back(&mut self) {
         if let Some((terminal, foreground)) = foreground()
