@@ -121,7 +121,12 @@ pub fn rewrite(line: &[u8], text: &mut Vec<u8>) -> Option<()> {
         b"debug" => " [DEBUG] ",
         _ => " [TRACE] ",
     };
+    let start = text.len();
     append(text, [&head.timestamp, level.as_bytes()]);
+    if LogLine::parse(&text[start..]).is_none() {
+        text.truncate(start);
+        return None;
+    }
     if names_logger(&head.module) {
         append(text, [&head.module, b": "]);
     } else if !head.module.is_empty() {

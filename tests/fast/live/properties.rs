@@ -35,6 +35,19 @@ fn diagnoses(mut log: &[u8], sizes: &[usize]) -> (Result<Record, Unreadable>, Re
     (replay.finish(), live)
 }
 
+#[test]
+fn a_json_entry_with_a_damaged_time_reads_the_same_however_it_is_split() {
+    let entry = |vertex: &str, time: &str| {
+        let message =
+            format!(r#"vertex \"{vertex}\": starting visit (*terraform.NodeApplyableResourceInstance)"#);
+        format!(
+            "{{\"@level\":\"trace\",\"@message\":\"{message}\",\"@timestamp\":\"2027-01-02T00:55{time}Z\"}}\n"
+        )
+    };
+    let log = entry("a.first", ":39.091000") + "other\n" + &entry("a.second", "or as retryabl:39.277446");
+    assert_eq!(diagnoses(log.as_bytes(), &[61]), diagnoses(log.as_bytes(), &[usize::MAX]));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
