@@ -12,6 +12,9 @@ use crate::time::Moment;
 /// Whoever signals every process reaches the last of them within this long of the first.
 const TO_REACH_ALL: Duration = Duration::from_millis(150);
 
+/// On an overloaded machine, a Terraform that is waiting for a core may need this long to show a signal.
+const TO_GET_A_CORE: Duration = Duration::from_millis(750);
+
 /// A Terraform that is able to answer an interrupt has done so within this long.
 const TO_ANSWER: Duration = Duration::from_secs(2);
 
@@ -26,6 +29,8 @@ pub struct Shown {
     pub is_changing: bool,
     /// It is still starting an operation, and would keep an interrupt to itself until that is under way.
     pub answers_later: bool,
+    /// One of its threads is running, or waiting to.
+    pub is_runnable: bool,
 }
 
 /// Why tfwatch wants to interrupt a Terraform.
@@ -115,7 +120,8 @@ impl OutsideInterrupts {
         let has_just_printed = self.printed_at.is_some_and(|at| now.since(at) < TO_ANSWER);
         // A save in the middle of a change may be an answer. Our interrupt's own would only queue behind it.
         let may_be_answering = shown.writes_state && shown.is_changing && waited < TO_SAVE;
-        if may_be_answering || has_just_printed || (occasion != Occasion::Decision && waited < TO_REACH_ALL) {
+        let to_show = if shown.is_runnable { TO_GET_A_CORE } else { TO_REACH_ALL };
+        if may_be_answering || has_just_printed || (occasion != Occasion::Decision && waited < to_show) {
             InterruptState::Deferred
         } else if occasion == Occasion::Broadcast && now.since(wanted.mute_at) < TO_ANSWER {
             InterruptState::Presumed
@@ -185,6 +191,8 @@ mod tests {
         for (first, occasion, due_at) in [
             (idle, Occasion::Decision, 0),
             (idle, Occasion::Signal, 200),
+            (Shown { is_runnable: true, ..idle }, Occasion::Signal, 800),
+            (Shown { is_runnable: true, ..idle }, Occasion::Decision, 0),
             (idle, Occasion::Broadcast, 2_000),
             (starting, Occasion::Signal, 200),
             (starting, Occasion::Broadcast, 22_000),

@@ -36,6 +36,14 @@ impl Identity {
         self.stat().is_some_and(|stat| stat.state == 'T')
     }
 
+    /// A thread that waits for the disk counts too.
+    pub fn has_runnable_thread(self) -> bool {
+        let threads = procfs::process::Process::new(self.pid).and_then(|process| process.tasks());
+        let mut states =
+            threads.into_iter().flatten().filter_map(|thread| Some(thread.ok()?.stat().ok()?.state));
+        states.any(|state| matches!(state, 'R' | 'D'))
+    }
+
     pub fn ignores(self, signal: Signal) -> bool {
         self.stat().is_some_and(|stat| stat.sigignore & (1 << (signal as u32 - 1)) != 0)
     }

@@ -166,7 +166,12 @@ impl Supervisor {
 
     fn shown_by(&mut self, terraform: &Process) -> Shown {
         let is_operation = OPERATIONS.contains(&subcommand(terraform));
-        let unknown = Shown { id: terraform.id, trace: terraform.trace, ..Shown::default() };
+        let unknown = Shown {
+            id: terraform.id,
+            trace: terraform.trace,
+            is_runnable: terraform.id.has_runnable_thread(),
+            ..Shown::default()
+        };
         let seen = terraform.trace.and_then(|trace| {
             self.guard.trusting(|live| Shown {
                 writes_state: live.writes_state(trace),
