@@ -118,7 +118,14 @@ fn one_unit() {
         stack.apply.assert_saved_as_interrupted();
         let record = serde_json::from_str(&stack.apply.read("run.json")).unwrap();
         assert_eq!(blockers(&record), HELD);
-        assert_eq!(record["interrupts"].as_array().unwrap().len(), 1);
+        // Past the shim, the old Terragrunt may start one more Terraform, which gets its own interrupt.
+        let may_retry = absolute_binary && terragrunt.0 == OLD.0;
+        let pids: Vec<_> = record["interrupts"].as_array().unwrap().iter().map(|it| &it["pid"]).collect();
+        assert!(
+            pids.len() == 1 || (may_retry && pids.len() == 2 && pids[0] != pids[1]),
+            "{} {absolute_binary}: {record:#}",
+            terragrunt.0
+        );
     }
 }
 
