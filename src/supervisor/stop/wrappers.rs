@@ -71,7 +71,9 @@ impl Wrappers<'_> {
         let groups: Vec<_> = ids.iter().filter_map(|&group| WrapperGroup::of(group, self.tree)).collect();
         match signal {
             Some(Signal::SIGINT) => {
-                groups.iter().for_each(|&group| ledger::interrupt_wrappers(group, self.terminal, WHY))
+                let relay = self.command.group().filter(|_| self.command_relays_to(&ids));
+                let told = groups.iter().filter(|group| Some(group.id()) != relay);
+                told.for_each(|&group| ledger::interrupt_wrappers(group, self.terminal, WHY))
             }
             Some(signal) => {
                 let mut chosen =
@@ -88,6 +90,15 @@ impl Wrappers<'_> {
         groups.iter().for_each(|group| ledger::control_job(group.id(), JobControl::Continue));
         ledger.note(RunFact::Told);
         ids
+    }
+
+    /// Whether the command runs one of these groups on a terminal of its own, as `script -c` does.
+    /// Ctrl-C passes such a relay by. Signalled, it would kill the script in the middle of its traps.
+    fn command_relays_to(&self, groups: &[i32]) -> bool {
+        let Some(command) = self.tree.members.iter().find(|it| it.id == self.command) else { return false };
+        let mut children = self.tree.members.iter().filter(|it| it.parent == command.id.pid);
+        children
+            .any(|child| ![0, command.terminal].contains(&child.terminal) && groups.contains(&child.id.pid))
     }
 }
 

@@ -93,7 +93,7 @@ fn ctrl_c_reaches_a_step_of_another_user_as_root() {
 
 #[test]
 fn ctrl_c_twice_through_a_relay_is_one_interrupt() {
-    let apply = with_script("#!/bin/bash\ntrap 'touch ran' EXIT\nAPPLY\ntouch next\n");
+    let apply = with_script("#!/bin/bash\ntrap 'sleep 3; touch ran' EXIT\nAPPLY\ntouch next\n");
     let terminal = Terminal::open(&apply);
     terminal.enter("tfwatch -- script -qec ./script /dev/null");
     apply.wait_for_file("started");
