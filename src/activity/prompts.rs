@@ -120,7 +120,7 @@ fn awaited(processes: &ProcessTree) -> impl Iterator<Item = &Process> {
         if starts_work || below.contains(&process.parent) {
             below.insert(process.id.pid);
         }
-        let is_tool = matches!(process.role, Role::Terraform | Role::OuterTerraform);
+        let is_tool = process.is_terraform_or_outer();
         !is_tool && (!has_terraform || below.contains(&process.id.pid) || readers.contains(&process.id.pid))
     })
 }

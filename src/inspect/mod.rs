@@ -5,14 +5,12 @@ mod probe;
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
-use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
 use rustc_hash::FxHashMap;
 
 use crate::failure::OrLog;
 use crate::live::{Endpoint, LiveRun, Look};
-use crate::os::DetailReader;
+use crate::os::{DetailReader, thread_cpu_time};
 use crate::process::details::{HookOrigin, ProcessDetails};
 use crate::process::{Identity, Process, ProcessTree, Role};
 use crate::record::Connection;
@@ -46,9 +44,9 @@ impl Inspector {
         if look == Look::Counters {
             self.details.clear();
         } else if now >= self.next_reading || (look == Look::Terminals && !self.has_read_terminals) {
-            let before = own_cpu_time();
+            let before = thread_cpu_time();
             self.read(tree, look);
-            let cost = own_cpu_time().saturating_sub(before);
+            let cost = thread_cpu_time().saturating_sub(before);
             self.next_reading = Moment(now.0 + cost * COST_SHARE);
         }
         self.has_read_terminals = look == Look::Terminals;
@@ -95,8 +93,4 @@ impl Inspector {
 fn hook_origin(process: Identity) -> Option<HookOrigin> {
     let name = process.variable("TG_CTX_HOOK_NAME")?.into_string().ok()?;
     Some(HookOrigin { name, directory: process.directory().map(|path| path.to_string_lossy().into()) })
-}
-
-fn own_cpu_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }

@@ -71,6 +71,11 @@ impl Process {
         self.role == Role::Terraform
     }
 
+    /// Also true of the outer of the two processes that Terraform was up to 1.0.
+    pub fn is_terraform_or_outer(&self) -> bool {
+        matches!(self.role, Role::Terraform | Role::OuterTerraform)
+    }
+
     /// The part of it that may be shown: never its arguments.
     pub fn program(&self) -> Program {
         Program {

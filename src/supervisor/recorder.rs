@@ -8,7 +8,6 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use nix::time::{ClockId, clock_gettime};
 
 use super::guard::Guard;
 use super::history::HistoryReader;
@@ -17,6 +16,7 @@ use crate::integrations::alerts::Alerts;
 use crate::integrations::{hooks, origin};
 use crate::launch::Launch;
 use crate::live::LiveRun;
+use crate::os::thread_cpu_time;
 use crate::record::{ErroredState, FORMAT, Outcome, Record};
 use crate::store::{Store, files};
 use crate::time::Moment;
@@ -245,9 +245,4 @@ fn is_whole_state(file: &std::path::Path) -> bool {
     File::open(file).is_ok_and(|file| {
         serde_json::from_reader::<_, serde::de::IgnoredAny>(std::io::BufReader::new(file)).is_ok()
     })
-}
-
-/// Unlike the time of day, it leaves out waiting for a core on a loaded machine.
-fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }

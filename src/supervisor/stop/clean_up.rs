@@ -9,7 +9,7 @@ use super::terraforms::kill;
 use super::wrappers::Wrappers;
 use super::{Stop, StopPhase, ignores_interrupt};
 use crate::os::program::Termination;
-use crate::process::{Identity, Process, Role};
+use crate::process::{Identity, Process};
 use crate::record::Reason;
 use crate::stop::choice;
 use crate::stop::plan::SETTLE;
@@ -127,8 +127,7 @@ impl Supervisor {
         // Terragrunt 0.67 answers a signal by retrying, and goes on to the units in its queue.
         let is_late =
             |terraform: &&Process| self.ledger.is_stopped_terragrunt(terraform.parent, self.session);
-        let outers =
-            self.tree.members.iter().filter(|it| matches!(it.role, Role::Terraform | Role::OuterTerraform));
+        let outers = self.tree.members.iter().filter(|it| it.is_terraform_or_outer());
         let late: Vec<_> =
             outers.filter(is_late).flat_map(|it| choice::family(&self.tree, it.id)).map(|it| it.id).collect();
         self.survey(|terraform| late.contains(&terraform.id).then_some(Reason::Stop), now);

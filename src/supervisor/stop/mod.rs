@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use super::Supervisor;
 use crate::failure::OrLog;
 use crate::os::program::Termination;
-use crate::process::{Identity, Process, Role};
+use crate::process::{Identity, Process};
 use crate::record::{Action, Reason};
 use crate::stop::plan::SETTLE;
 use crate::store::ledger::{self, JobControl, RunFact};
@@ -257,7 +257,7 @@ impl Supervisor {
     }
 
     fn is_any_terraform_left(&self) -> bool {
-        self.tree.members.iter().any(|it| matches!(it.role, Role::Terraform | Role::OuterTerraform))
+        self.tree.members.iter().any(Process::is_terraform_or_outer)
     }
 
     /// A SIGTERM goes to chosen processes, and would miss one that was forked since the last look. That
