@@ -135,13 +135,12 @@ fn terraform_and_then_the_script_read_the_terminal_also_after_ctrl_z() {
             let terminal = Terminal::open(&apply);
             terminal.enter(&format!("{prefix} {command}"));
             terminal.expect("Enter a value:");
-            let state = |pid| apply.read(&format!("/proc/{pid}/stat")).split(' ').nth(2).map(str::to_owned);
             let terraform = apply.pid_of("terraform");
             terminal.send("\x1a");
             terminal.expect("Stopped");
-            wait_until("Terraform is stopped", || state(terraform).as_deref() == Some("T"));
+            wait_until("Terraform is stopped", || apply.is_suspended(terraform));
             terminal.enter("fg");
-            wait_until("Terraform runs", || state(terraform).as_deref() != Some("T"));
+            wait_until("Terraform runs", || !apply.is_suspended(terraform));
             terminal.enter("yes");
             terminal.expect("Tag? ");
             terminal.enter("v1");

@@ -118,8 +118,8 @@ fn an_interrupt_from_elsewhere_is_not_doubled_while_only_a_slow_save_shows_it() 
 #[test]
 fn a_signal_to_every_process_at_once_is_not_doubled() {
     let (apply, run) = supervised();
-    for name in ["tfwatch", "tfw-keeper", "tfw-supervisor", "terraform"] {
-        kill(apply.pid_of(name), SIGTERM).unwrap();
+    for pid in ["tfwatch", "tfw-keeper", "tfw-supervisor", "terraform"].map(|name| apply.pid_of(name)) {
+        kill(pid, SIGTERM).unwrap();
     }
     let code = run.finish().code;
     apply.assert_stopped_cleanly("stopped", code, "external");

@@ -123,11 +123,11 @@ fn ctrl_z_stops_the_command_and_the_clock_until_fg() {
         terminal.send("\x1a");
         terminal.expect_exit(148);
         assert_eq!(terminal.modes(), modes);
-        let stat = format!("/proc/{}/stat", project.pid_of("terraform"));
-        wait_until("terraform is stopped", || project.read(&stat).contains(") T "));
+        let terraform = project.pid_of("terraform");
+        wait_until("terraform is stopped", || project.is_suspended(terraform));
         sleep(4.0);
         terminal.enter("fg");
-        wait_until("terraform runs", || !project.read(&stat).contains(") T "));
+        wait_until("terraform runs", || !project.is_suspended(terraform));
         terminal.enter("yes");
         terminal.expect("Apply complete");
         terminal.expect_exit(0)
@@ -142,8 +142,10 @@ fn a_background_job_runs_and_stops_only_to_read() {
         assert!(terminal.expect_exit(0).contains("Changes to Outputs"));
         terminal.enter("$P terraform apply & wait $!");
         terminal.expect_exit(149);
+        let terraform = project.pid_of("terraform");
+        wait_until("terraform is stopped", || project.is_suspended(terraform));
         terminal.enter("fg");
-        sleep(0.5);
+        wait_until("terraform runs", || !project.is_suspended(terraform));
         terminal.enter("yes");
         terminal.expect("Apply complete");
         terminal.expect_exit(0)

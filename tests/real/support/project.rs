@@ -160,6 +160,13 @@ impl Project {
         found[0].0
     }
 
+    /// Whether every thread of a process has stopped. One that has yet to can still take a typed line
+    /// from the shell.
+    pub fn is_suspended(&self, pid: Pid) -> bool {
+        let threads = procfs::process::Process::new(pid.as_raw()).unwrap().tasks().unwrap();
+        threads.flatten().flat_map(|thread| thread.stat()).all(|thread| thread.state == 'T')
+    }
+
     /// tfwatch's own processes get a moment to exit; anything else is a leftover at once, apart
     /// from a terminal's shell.
     #[track_caller]

@@ -56,17 +56,21 @@ impl Terminal {
         let (bytes, seen) = &mut *screen;
         let mut found = None;
         wait_until(&format!("the terminal shows {text:?}"), || {
-            let mut chunk = [0; 1 << 16];
-            while poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
-                && let Ok(count @ 1..) = (&self.file).read(&mut chunk)
-            {
-                bytes.extend(&chunk[..count]);
-            }
+            self.read_into(bytes);
             found = memchr::memmem::find(&bytes[*seen..], text.as_bytes());
             found.is_some()
         });
         let start = std::mem::replace(seen, *seen + found.unwrap() + text.len());
         String::from_utf8_lossy(&bytes[start..*seen]).into_owned()
+    }
+
+    fn read_into(&self, bytes: &mut Vec<u8>) {
+        let mut chunk = [0; 1 << 16];
+        while poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+            && let Ok(count @ 1..) = (&self.file).read(&mut chunk)
+        {
+            bytes.extend(&chunk[..count]);
+        }
     }
 
     /// Waits for the shell's prompt, checks the exit code in it, and returns what came before.
@@ -89,7 +93,8 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let screen = self.screen.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            let mut screen = self.screen.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            self.read_into(&mut screen.0);
             eprintln!("--- terminal\n{}", String::from_utf8_lossy(&screen.0));
         }
     }
