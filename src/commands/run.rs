@@ -119,7 +119,8 @@ fn prepare(command: &mut Command, args: &RunArgs, id: Option<&str>) -> Result<Ru
     let directory = RunDirectory(directory);
     let given = levels::current_variables();
     let program = Path::new(command.get_program());
-    let mut set = levels::for_program(program, &given, &directory.shared_trace(), args.keep_logs);
+    let mut set =
+        levels::for_program(program, &args.command, &given, &directory.shared_trace(), args.keep_logs);
     set.insert(run_directory::VARIABLE.into(), directory.0.to_string_lossy().into());
     shim::set_log_variables(command, &set);
     shim::set_path(command, &directory);

@@ -2,7 +2,7 @@
 //! module calls, `count` and `for_each`.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -78,6 +78,11 @@ impl<'a> Configuration<'a> {
             instances: BTreeMap::new(),
             parsed: BTreeMap::new(),
         }
+    }
+
+    /// The directories of the root module and of every module that `init` has installed.
+    pub fn module_directories(&self) -> BTreeSet<&Path> {
+        self.manifest.modules.iter().map(|module| module.dir.as_path()).chain([Path::new(".")]).collect()
     }
 
     /// `None` if the configuration has no such resource.

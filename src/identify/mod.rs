@@ -1,6 +1,7 @@
 //! Tells which of a run's processes are Terraform, Terragrunt or providers.
 
 mod go_module;
+mod project_files;
 mod shims;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use crate::os::{self, Lister};
 use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner, shapes_invocation};
 
 pub use go_module::{has_go_dependency, role_of};
+pub use project_files::WorkingDirectory;
 pub use shims::{SHIM_ARGUMENT, SHIM_NAME, Shims, WITNESS_NAME};
 
 /// Samples a run's processes, each with its role.

@@ -2,9 +2,9 @@
 //! configuration and, for a delete, its state.
 
 use std::cell::OnceCell;
-use std::fs::{self, File};
+
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::Receiver;
 
 use serde_json::Value;
@@ -17,12 +17,10 @@ use crate::declared::stored::StoredLimits;
 use crate::declared::{Declared, LimitQuestion};
 use crate::diagnosis::advice::arguments::Arguments;
 use crate::failure::OrLog;
+use crate::identify::WorkingDirectory;
 use crate::process::Process;
 use crate::record::Action;
 use crate::state::invocation::Invocation;
-
-/// A larger configuration or variables file is not read.
-const MAX_FILE: u64 = 16 << 20;
 
 /// The backends in which `state pull` takes no lock on a state that exists. Consul takes one in
 /// every workspace but the default.
@@ -111,37 +109,4 @@ impl LimitSources<'_> {
 /// The plan file that is being applied.
 fn saved_plan(invocation: &Invocation) -> Option<String> {
     Arguments::parse(&invocation.arguments)?.saved_plan().map(str::to_owned)
-}
-
-struct WorkingDirectory(PathBuf);
-
-impl WorkingDirectory {
-    /// Opens only plain files. To read a pipe, such as `-var-file=<(...)`, would take from its reader,
-    /// and `/dev/stdin` is another file here than in Terraform.
-    fn open(&self, path: &Path) -> Option<File> {
-        let path = self.0.join(path);
-        let is_descriptor = ["/dev/fd", "/dev/stdin", "/proc"].iter().any(|place| path.starts_with(place));
-        if is_descriptor || !path.is_file() {
-            None
-        } else {
-            File::open(path).or_log("open a file of Terraform's")
-        }
-    }
-}
-
-impl ProjectFiles for WorkingDirectory {
-    fn read(&self, path: &Path) -> Option<String> {
-        let file = self.open(path)?;
-        if file.metadata().ok()?.len() > MAX_FILE {
-            return None;
-        }
-        let text = std::io::read_to_string(file).or_log("read a file of Terraform's")?;
-        Some(text.trim_start_matches('\u{feff}').to_owned())
-    }
-
-    fn list(&self, directory: &Path) -> Vec<String> {
-        let entries =
-            fs::read_dir(self.0.join(directory)).or_log("list a module's files").into_iter().flatten();
-        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
-    }
 }

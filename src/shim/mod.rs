@@ -169,7 +169,7 @@ fn log_variables(run: &RunDirectory, setup: &Setup, words: &[OsString], program:
         user_log: UserLog::wanted_in(&wanted),
     };
     match store::is_live(&run.0).then(|| run.add_trace(&note)) {
-        Some(Ok(trace)) => levels::for_program(program, &wanted, &trace, setup.keep_logs),
+        Some(Ok(trace)) => levels::for_program(program, words, &wanted, &trace, setup.keep_logs),
         _ => wanted,
     }
 }

@@ -4,16 +4,19 @@
 //! some providers log whole uploads.
 //!
 //! In two cases the trace is instead a second sink, `TF_TEMP_LOG_PATH`, which gets every entry at any
-//! level. One is a user's own `TF_LOG`, which overrides `TF_LOG_CORE`. The other is the environment
-//! of a wrapper, which may run Terraform as another user: one that cannot open a sink goes on in
-//! silence, where with `TF_LOG_PATH` it would log to stderr.
+//! level. One is a user's own `TF_LOG`, which overrides `TF_LOG_CORE`. The other is an environment
+//! that commands inherit: a wrapper's, or that of a Terraform with a provisioner. A command may run
+//! Terraform as another user or in a container. One that cannot open a sink goes on in silence, where
+//! with `TF_LOG_PATH` it would log to stderr.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::heirs::has_heirs;
 use crate::identify;
 use crate::parse::log_line::Level;
 use crate::process::Role;
@@ -92,8 +95,15 @@ impl UserLog {
     }
 }
 
-/// The variables with which `program`, or a Terraform that it starts, writes `trace`.
-pub fn for_program(program: &Path, given: &Variables, trace: &Path, keep_logs: bool) -> Variables {
+/// The variables with which `program`, or a Terraform that it starts, writes `trace`. `words` are its
+/// command line.
+pub fn for_program(
+    program: &Path,
+    words: &[OsString],
+    given: &Variables,
+    trace: &Path,
+    keep_logs: bool,
+) -> Variables {
     let (user, trace) = (UserLog::read(given), trace.to_string_lossy().into_owned());
     let mut variables = given.clone();
     if user.mutes_nothing() {
@@ -120,7 +130,7 @@ pub fn for_program(program: &Path, given: &Variables, trace: &Path, keep_logs: b
     if is_json || is_terraform && is_old(program) || !can_discard() {
         set(ALL, if is_json { JSON } else { TRACE });
         set(PATH, &trace);
-    } else if is_terraform && !keeps_own_level {
+    } else if is_terraform && !keeps_own_level && !has_heirs(words) {
         set(if keep_logs { ALL } else { CORE }, TRACE);
         set(PATH, &trace);
     } else {
@@ -170,7 +180,7 @@ mod tests {
     }
 
     fn for_script(given: &Variables, trace: &str, keep_logs: bool) -> Variables {
-        for_program(Path::new("/bin/sh"), given, Path::new(trace), keep_logs)
+        for_program(Path::new("/bin/sh"), &[], given, Path::new(trace), keep_logs)
     }
 
     #[test]

@@ -2,5 +2,6 @@
 
 pub mod copy;
 pub mod crash_log;
+mod heirs;
 pub mod levels;
 pub mod spill;

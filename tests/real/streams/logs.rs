@@ -74,3 +74,26 @@ fn another_users_terraform_prints_no_trace_into_a_scripts_output_as_root() {
         assert_eq!(supervised, bare);
     }
 }
+
+#[test]
+fn another_users_terraform_prints_no_trace_into_a_provisioners_or_data_sources_output_as_root() {
+    let project = Project::new(Tool::TERRAFORM, "module \"outer\" { source = \"./outer\" }");
+    project.write("inner/main.tf", "variable \"password\" {}\noutput \"text\" { value = \"hello\" }");
+    let plan = "sudo -E -u nobody ./tf -chdir=inner plan -no-color -var password=hunter2";
+    project.write("nested", &format!("#!/bin/sh\n{plan} >seen 2>&1\necho {{}}\n"));
+    let setup = format!("chmod 755 ..; chmod 777 inner ../home; cp {} tf", Tool::TERRAFORM.path().display());
+    project.run(&setup).assert_code(0);
+    for runs_it in [
+        "resource \"terraform_data\" \"a\" {\nprovisioner \"local-exec\" { command = \"./nested\" }\n}",
+        "data \"external\" \"a\" { program = [\"./nested\"] }",
+    ] {
+        project.write("outer/main.tf", runs_it);
+        project.run("terraform init").assert_code(0);
+        let [bare, direct, in_script] = ["", "tfwatch --", "tfwatch -- env"].map(|prefix| {
+            project.run(&format!("rm -f seen *.tfstate; {prefix} {APPLY}")).assert_code(0);
+            project.read("seen")
+        });
+        assert!(bare.contains("+ text = \"hello\""), "{bare}");
+        assert_eq!([&direct, &in_script], [&bare; 2]);
+    }
+}

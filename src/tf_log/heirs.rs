@@ -1,0 +1,62 @@
+//! Tells whether a Terraform may hand its log variables down to commands, as a wrapper does.
+
+use std::ffi::OsString;
+
+use super::levels;
+use crate::declared::configuration::{Configuration, ProjectFiles};
+use crate::identify::{self, WorkingDirectory};
+use crate::state::invocation::{Invocation, Purpose};
+
+/// What a configuration holds if it runs commands: the provisioner, and the providers that exist to do so.
+const RUNS_COMMANDS: [&str; 4] = ["local-exec", "external", "shell_", "ansible_playbook"];
+
+/// Whether the Terraform that these words start may run a command that could become another user.
+pub fn has_heirs(words: &[OsString]) -> bool {
+    let argv = words.iter().map(|word| word.to_string_lossy().into()).collect();
+    let invocation = Invocation::new(argv, identify::invocation_variables(std::env::vars_os()));
+    matches!(invocation.purpose(), Purpose::Operation | Purpose::Test | Purpose::Unknown)
+        && runs_commands(&WorkingDirectory(identify::working_directory(words)), &invocation)
+}
+
+/// A configuration that is not there to be read, as with a saved plan alone, may do anything. One that
+/// names `TF_LOG_PATH` relies on finding the trace there.
+fn runs_commands(files: &dyn ProjectFiles, invocation: &Invocation) -> bool {
+    let (mut has_files, mut runs) = (false, false);
+    for directory in Configuration::new(files, invocation, false).module_directories() {
+        for name in files.list(directory) {
+            if !matches!(name.trim_end_matches(".json").rsplit_once('.'), Some((_, "tf" | "tofu"))) {
+                continue;
+            }
+            let text = files.read(&directory.join(name));
+            if text.as_ref().is_some_and(|text| text.contains(levels::PATH)) {
+                return false;
+            }
+            has_files = true;
+            runs |= text.is_none_or(|text| RUNS_COMMANDS.iter().any(|word| text.contains(word)));
+        }
+    }
+    runs || !has_files
+}
+
+#[test]
+fn commands_are_found_in_any_module() {
+    let manifest = (".terraform/modules/modules.json", r#"{"Modules": [{"Key": "db", "Dir": "db"}]}"#);
+    let (plain, provisioner) = ("resource \"random_id\" \"a\" {}", "provisioner \"local-exec\" {}");
+    for (files, expected) in [
+        (&[("main.tf", plain), ("README.md", provisioner), ("unused/main.tf", provisioner)][..], false),
+        (&[("main.tf", provisioner)], true),
+        (&[("main.tf.json", r#"{"data": {"external": {}}}"#)], true),
+        (&[("main.tf", plain), manifest, ("db/main.tofu", provisioner)], true),
+        (&[("main.tf", provisioner), ("log.tf", "command = \"wc -l $TF_LOG_PATH\"")], false),
+        (&[("saved.tfplan", "")], true),
+    ] {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = root.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        let found = runs_commands(&WorkingDirectory(root.path().into()), &Invocation::default());
+        assert_eq!(found, expected, "{files:?}");
+    }
+}
