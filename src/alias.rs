@@ -18,6 +18,7 @@ use bstr::ByteSlice;
 
 use crate::failure::OrLog;
 use crate::os::program;
+use crate::process::subcommand;
 
 const NAMES: [&str; 3] = ["terraform", "tofu", "terragrunt"];
 
@@ -128,10 +129,6 @@ fn file_id(path: &Path) -> Option<String> {
     path.metadata().ok().map(|file| format!("{}.{}", file.dev(), file.ino()))
 }
 
-fn subcommand<'a>(arguments: impl IntoIterator<Item = &'a [u8]>) -> &'a [u8] {
-    arguments.into_iter().find(|word| !word.starts_with(b"-")).unwrap_or_default()
-}
-
 /// The wrappers and version managers that one call has come through.
 struct Route {
     /// Tells this call from those that inherit its variables: a wrapper's own `terraform init`, or
@@ -142,7 +139,7 @@ struct Route {
 
 impl Route {
     fn so_far(name: &OsStr, arguments: &[OsString]) -> Self {
-        let subcommand = subcommand(arguments.iter().map(|word| word.as_bytes()));
+        let subcommand = subcommand(arguments.iter().map(|word| word.as_bytes())).unwrap_or_default();
         let above = callers::above(name, subcommand);
         let call = format!("{} {} {}", name.display(), subcommand.as_bstr(), above.tools);
         let listed = env::var(PASSED).unwrap_or_default();
@@ -200,7 +197,8 @@ mod callers {
         let mut words =
             line.split_str("\0").skip(1).skip_while(|word| word.starts_with(b"-") && *word != b"--");
         let script = Path::new(OsStr::from_bytes(words.next()?));
-        let is_same_call = script.file_name() == Some(name) && subcommand(words) == wanted;
+        let is_same_call =
+            script.file_name() == Some(name) && subcommand(words).unwrap_or_default() == wanted;
         is_same_call.then(|| executable.with_file_name("cwd").join(script))
     }
 }

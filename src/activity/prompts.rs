@@ -128,14 +128,8 @@ fn awaited(processes: &ProcessTree) -> impl Iterator<Item = &Process> {
 /// The processes that have given another terminal to one below them. They read their own only to pass
 /// keys on.
 fn relays_in(processes: &ProcessTree) -> FxHashSet<i32> {
-    let mut relays = FxHashSet::default();
-    for process in processes.members.iter().filter(|process| process.terminal != 0) {
-        let mut ancestors = processes.ancestors(process).peekable();
-        if ancestors.peek().is_some_and(|parent| parent.terminal != process.terminal) {
-            relays.extend(ancestors.map(|ancestor| ancestor.id.pid));
-        }
-    }
-    relays
+    let below_relays = processes.members.iter().filter(|process| processes.relay_of(process).is_some());
+    below_relays.flat_map(|process| processes.ancestors(process)).map(|above| above.id.pid).collect()
 }
 
 #[test]

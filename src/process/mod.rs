@@ -76,6 +76,11 @@ impl Process {
         matches!(self.role, Role::Terraform | Role::OuterTerraform)
     }
 
+    /// For a Terraform, what it was asked to do.
+    pub fn subcommand(&self) -> &str {
+        subcommand(self.argv.iter().skip(1).map(String::as_str)).unwrap_or_default()
+    }
+
     /// The part of it that may be shown: never its arguments.
     pub fn program(&self) -> Program {
         Program {
@@ -128,6 +133,13 @@ pub enum Role {
     Provider,
     #[default]
     Other,
+}
+
+/// The first of a tool's arguments that is no option.
+pub fn subcommand<'a, Word: AsRef<[u8]> + ?Sized>(
+    mut arguments: impl Iterator<Item = &'a Word>,
+) -> Option<&'a Word> {
+    arguments.find(|word| !word.as_ref().starts_with(b"-"))
 }
 
 /// Whether a variable changes what a Terraform command line means.

@@ -29,6 +29,11 @@ impl ProcessTree {
         self.members.iter().filter(move |it| family.contains(&it.parent) && family.insert(it.id.pid))
     }
 
+    /// Its parent, if that has given it a terminal of its own, as `script` and `sudo` do.
+    pub fn relay_of<'a>(&'a self, process: &'a Process) -> Option<&'a Process> {
+        self.ancestors(process).next().filter(|parent| ![0, parent.terminal].contains(&process.terminal))
+    }
+
     /// The pids of all that is above a Terraform.
     pub fn wrappers(&self) -> FxHashSet<i32> {
         self.terraforms().flat_map(|terraform| self.ancestors(terraform)).map(|it| it.id.pid).collect()

@@ -34,6 +34,14 @@ pub fn wrappers_to_freeze<'a>(tree: &'a ProcessTree, shimmed: &FxHashSet<Identit
     tree.members.iter().filter(|it| chosen.contains(&it.id)).collect()
 }
 
+/// The programs that run one of these wrappers on a terminal of their own, as `script -c` does. Ctrl-C
+/// passes such a relay by. Signalled, it would kill the wrapper in the middle of its traps.
+pub fn relays(tree: &ProcessTree, is_told: impl Fn(&Process) -> bool) -> Vec<Identity> {
+    let told = tree.members.iter().filter(|it| is_told(it));
+    let upwards = told.flat_map(|wrapper| [wrapper].into_iter().chain(tree.ancestors(wrapper)));
+    upwards.filter_map(|process| Some(tree.relay_of(process)?.id)).collect()
+}
+
 pub fn terragrunts(tree: &ProcessTree) -> Vec<Identity> {
     tree.members.iter().filter(|it| it.role == Role::Terragrunt).map(|it| it.id).collect()
 }
@@ -155,6 +163,25 @@ mod tests {
         let ignores = |process| !["bash", "tee"].map(id).contains(&process);
         let chosen = to_terminate(&tree, id("bash"), &[id("subshell").pid].into_iter().collect(), ignores);
         assert_eq!(names(chosen, &tree), "bash job subshell tee");
+    }
+
+    #[test]
+    fn a_relay_is_found_at_any_depth_if_what_it_runs_is_told() {
+        for (drawing, terminals, expected) in [
+            ("script\n deploy", &[0, 7][..], "script"),
+            ("make\n sh\n  script\n   bash\n    deploy", &[3, 3, 3, 7, 7], "script"),
+            ("sudo\n script\n  deploy", &[3, 5, 7], "script sudo"),
+            ("bash\n script\n  tail\n deploy", &[3, 3, 7, 3], ""),
+            ("setsid\n deploy", &[3, 0], ""),
+        ] {
+            let mut tree = tree(drawing);
+            tree.members
+                .iter_mut()
+                .zip(terminals)
+                .for_each(|(process, &terminal)| process.terminal = terminal);
+            let expected: Vec<_> = expected.split_whitespace().map(id).collect();
+            assert_eq!(relays(&tree, |it| it.name() == "deploy"), expected, "{drawing}");
+        }
     }
 
     #[test]

@@ -12,8 +12,14 @@ use crate::time::Moment;
 /// Whoever signals every process reaches the last of them within this long of the first.
 const TO_REACH_ALL: Duration = Duration::from_millis(150);
 
-/// On an overloaded machine, a Terraform that is waiting for a core may need this long to show a signal.
-const TO_GET_A_CORE: Duration = Duration::from_millis(750);
+/// A Terraform that is computing has shown a signal by the time that it has used this much CPU.
+const CPU_TO_SHOW: Duration = Duration::from_millis(500);
+
+/// One that gets no CPU at all, as on a dead disk, is not waited for beyond this.
+const TO_GET_A_CORE: Duration = Duration::from_secs(5);
+
+/// Threads are read one after another, so one look can miss a signal that they are handing on.
+const IDLE_LOOKS: u8 = 2;
 
 /// A Terraform that is able to answer an interrupt has done so within this long.
 const TO_ANSWER: Duration = Duration::from_secs(2);
@@ -31,6 +37,8 @@ pub struct Shown {
     pub answers_later: bool,
     /// One of its threads is running, or waiting to.
     pub is_runnable: bool,
+    /// Its CPU time so far.
+    pub cpu: Duration,
 }
 
 /// Why tfwatch wants to interrupt a Terraform.
@@ -56,6 +64,26 @@ struct Wanted {
     since: Moment,
     /// When it last could not have answered.
     mute_at: Moment,
+    /// Its CPU time when every signal had been sent.
+    cpu: Duration,
+    /// The looks since then at which it had nothing to do.
+    idle_looks: u8,
+}
+
+impl Wanted {
+    /// Whether a signal that was sent with ours would have shown in its trace by now. A signal wakes
+    /// Terraform, which cannot sleep again until it has acted. The trace is read before each look, so
+    /// only earlier looks count.
+    fn has_had_its_turn(&mut self, shown: &Shown, now: Moment) -> bool {
+        let waited = now.since(self.since);
+        if waited < TO_REACH_ALL {
+            self.cpu = shown.cpu;
+            return false;
+        }
+        let has_slept = self.idle_looks >= IDLE_LOOKS;
+        self.idle_looks = self.idle_looks.saturating_add((!shown.is_runnable).into());
+        has_slept || shown.cpu.saturating_sub(self.cpu) >= CPU_TO_SHOW || waited >= TO_GET_A_CORE
+    }
 }
 
 #[derive(Default)]
@@ -112,7 +140,12 @@ impl OutsideInterrupts {
 
     /// Whether a Terraform that has no interrupt in the ledger may be sent one now.
     pub fn readiness(&mut self, shown: &Shown, occasion: Occasion, now: Moment) -> InterruptState {
-        let wanted = self.wanted.entry(shown.id).or_insert(Wanted { since: now, mute_at: now });
+        let wanted = self.wanted.entry(shown.id).or_insert(Wanted {
+            since: now,
+            mute_at: now,
+            cpu: shown.cpu,
+            idle_looks: 0,
+        });
         if shown.answers_later || shown.writes_state {
             wanted.mute_at = now;
         }
@@ -120,8 +153,8 @@ impl OutsideInterrupts {
         let has_just_printed = self.printed_at.is_some_and(|at| now.since(at) < TO_ANSWER);
         // A save in the middle of a change may be an answer. Our interrupt's own would only queue behind it.
         let may_be_answering = shown.writes_state && shown.is_changing && waited < TO_SAVE;
-        let to_show = if shown.is_runnable { TO_GET_A_CORE } else { TO_REACH_ALL };
-        if may_be_answering || has_just_printed || (occasion != Occasion::Decision && waited < to_show) {
+        let may_hide_one = occasion != Occasion::Decision && !wanted.has_had_its_turn(shown, now);
+        if may_be_answering || has_just_printed || may_hide_one {
             InterruptState::Deferred
         } else if occasion == Occasion::Broadcast && now.since(wanted.mute_at) < TO_ANSWER {
             InterruptState::Presumed
@@ -190,11 +223,11 @@ mod tests {
         // It shows `first` for 20 s, and is idle after that.
         for (first, occasion, due_at) in [
             (idle, Occasion::Decision, 0),
-            (idle, Occasion::Signal, 200),
-            (Shown { is_runnable: true, ..idle }, Occasion::Signal, 800),
+            (idle, Occasion::Signal, 400),
+            (Shown { is_runnable: true, ..idle }, Occasion::Signal, 5_000),
             (Shown { is_runnable: true, ..idle }, Occasion::Decision, 0),
             (idle, Occasion::Broadcast, 2_000),
-            (starting, Occasion::Signal, 200),
+            (starting, Occasion::Signal, 400),
             (starting, Occasion::Broadcast, 22_000),
             (saving, Occasion::Decision, 20_100),
         ] {
@@ -204,6 +237,19 @@ mod tests {
                     == InterruptState::Due
             };
             assert_eq!((0..99_000).step_by(100).find(is_due), Some(due_at), "{first:?} {occasion:?}");
+        }
+    }
+
+    #[test]
+    fn a_busy_terraform_is_waited_for_by_the_cpu_that_it_gets() {
+        for (share_of_a_core, due_at) in [(1.0, 600), (0.25, 2_100), (0.01, 5_000)] {
+            let mut outside = OutsideInterrupts::default();
+            let is_due = |&now: &u64| {
+                let busy =
+                    Shown { is_runnable: true, cpu: at(now).0.mul_f64(share_of_a_core), ..shown("a", 0) };
+                outside.readiness(&busy, Occasion::Signal, at(now)) == InterruptState::Due
+            };
+            assert_eq!((0..9_000).step_by(100).find(is_due), Some(due_at), "{share_of_a_core}");
         }
     }
 }

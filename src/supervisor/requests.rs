@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::links::{ClientId, Event, OWNER};
-use super::stop::subcommand;
+
 use super::{CommandState, Launcher, Supervisor};
 use crate::os::program::Termination;
 use crate::protocol::{CommandStatus, Key, Reply, Request};
@@ -121,7 +121,7 @@ impl Supervisor {
     /// Ctrl-C would be another interrupt.
     fn has_terraform_behind_relay(&mut self, now: Moment) -> bool {
         self.sample(now);
-        let mut terraforms = self.tree.terraforms().filter(|it| subcommand(it) != "console");
+        let mut terraforms = self.tree.terraforms().filter(|it| it.subcommand() != "console");
         terraforms.any(|it| it.id.session().is_some_and(|session| Some(session) != self.session))
     }
 

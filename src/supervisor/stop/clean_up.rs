@@ -27,6 +27,8 @@ pub struct CleanUp {
     steps: Vec<(Identity, String)>,
     /// The script and what it waited for when the cut began.
     doomed: Vec<Identity>,
+    /// The scripts above Terraform. An inner one may still run its trap when the command has died.
+    wrappers: Vec<Identity>,
     /// Terraform was running past the shim, so a shell above it has not learnt to abandon its script.
     may_go_on: bool,
 }
@@ -60,9 +62,14 @@ impl Supervisor {
         let is_step = |it: &&&Process| script.iter().all(|child| child.parent != it.id.pid);
         let steps =
             script.iter().filter(is_step).map(|it| (it.id, format!("{} (pid {})", it.name(), it.id.pid)));
-        let clean_up = CleanUp {
+        let mut clean_up = CleanUp {
+            wrappers: Vec::new(),
             steps: if stop.has_met_terraform { Vec::new() } else { steps.collect() },
-            doomed: script.iter().map(|it| it.id).collect(),
+            doomed: script
+                .iter()
+                .map(|it| it.id)
+                .chain(cuts.iter().flat_map(|it| it.wrappers.clone()))
+                .collect(),
             may_go_on: self.tree.members.iter().any(|it| it.is_shell() && stop.frozen.holds(it.id)),
         };
         let signal = ledger::stop_signal(reason);
@@ -84,6 +91,8 @@ impl Supervisor {
             frozen: &frozen,
             terminal: self.terminal.as_ref(),
         };
+        clean_up.wrappers =
+            script.iter().filter(|it| wrappers.is_above_terraform(it)).map(|it| it.id).collect();
         let groups = wrappers.tell(&mut self.ledger, may_signal.then_some(signal));
         if let Some(step) = reached {
             self.ledger.count(step, reason);
@@ -101,10 +110,9 @@ impl Supervisor {
 
     /// One look at the clean-up. Tells whether the run is over.
     pub(super) fn watch_clean_up(&mut self, stop: &mut Stop, now: Moment) -> bool {
-        if self.tend_clean_up(now) {
-            if let StopPhase::CleanUp(clean_up) = &stop.phase
-                && !stop.trusts_success
-            {
+        let StopPhase::CleanUp(clean_up) = &stop.phase else { return false };
+        if self.tend_clean_up(clean_up, now) {
+            if !stop.trusts_success {
                 self.note_how_script_ended(clean_up, stop.reason);
             }
             return !self.interrupter.is_busy();
@@ -123,7 +131,7 @@ impl Supervisor {
     }
 
     /// Tells whether the command and every Terraform have ended.
-    fn tend_clean_up(&mut self, now: Moment) -> bool {
+    fn tend_clean_up(&mut self, clean_up: &CleanUp, now: Moment) -> bool {
         // Terragrunt 0.67 answers a signal by retrying, and goes on to the units in its queue.
         let is_late =
             |terraform: &&Process| self.ledger.is_stopped_terragrunt(terraform.parent, self.session);
@@ -132,13 +140,14 @@ impl Supervisor {
             outers.filter(is_late).flat_map(|it| choice::family(&self.tree, it.id)).map(|it| it.id).collect();
         self.survey(|terraform| late.contains(&terraform.id).then_some(Reason::Stop), now);
         self.take_steps(now);
-        let has_ended = self.has_clean_up_ended();
+        let has_ended = self.has_clean_up_ended(clean_up);
         self.sweep(has_ended, &[], now);
         has_ended
     }
 
-    fn has_clean_up_ended(&self) -> bool {
+    fn has_clean_up_ended(&self, clean_up: &CleanUp) -> bool {
         self.termination().is_some()
+            && !clean_up.wrappers.iter().any(|wrapper| wrapper.is_alive())
             && self.tree.terraforms().next().is_none()
             && self.scanner.shims.all.is_empty()
     }
@@ -165,7 +174,7 @@ impl Supervisor {
         now: Moment,
     ) -> String {
         let StopPhase::CleanUp(clean_up) = &stop.phase else { return "already stopping".into() };
-        if self.has_clean_up_ended() {
+        if self.has_clean_up_ended(clean_up) {
             return "already stopping".into();
         }
         let note = match clean_up.living_step() {

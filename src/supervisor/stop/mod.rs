@@ -19,7 +19,7 @@ use crate::store::ledger::{self, JobControl, RunFact};
 use crate::time::Moment;
 use clean_up::CleanUp;
 pub use terraforms::Interrupter;
-pub(super) use terraforms::subcommand;
+
 use wrappers::Frozen;
 pub use wrappers::Wrappers;
 
@@ -226,7 +226,7 @@ impl Supervisor {
         let command = self.scanner.shims.resolve(self.command);
         // An exit with 0 proves nothing up to 1.0, where the command is the outer of two processes, nor
         // for `test`, which passes with the rest of its tests skipped.
-        let is_trusted = |terraform: &Process| terraform.id == command && subcommand(terraform) != "test";
+        let is_trusted = |terraform: &Process| terraform.id == command && terraform.subcommand() != "test";
         stop.trusts_success |= !stop.has_met_terraform && self.tree.terraforms().any(is_trusted);
         stop.has_met_terraform |= self.tree.terraforms().next().is_some();
 

@@ -165,11 +165,12 @@ impl Supervisor {
     }
 
     fn shown_by(&mut self, terraform: &Process) -> Shown {
-        let is_operation = OPERATIONS.contains(&subcommand(terraform));
+        let is_operation = OPERATIONS.contains(&terraform.subcommand());
         let unknown = Shown {
             id: terraform.id,
             trace: terraform.trace,
             is_runnable: terraform.id.has_runnable_thread(),
+            cpu: terraform.cpu,
             ..Shown::default()
         };
         let seen = terraform.trace.and_then(|trace| {
@@ -289,10 +290,6 @@ impl Supervisor {
             }
         }
     }
-}
-
-pub(in crate::supervisor) fn subcommand(terraform: &Process) -> &str {
-    terraform.argv.iter().skip(1).find(|word| !word.starts_with('-')).map_or("", String::as_str)
 }
 
 /// A Go program answers SIGQUIT with its stack, which Terraform copies to the trace.

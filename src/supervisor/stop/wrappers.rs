@@ -69,16 +69,15 @@ impl Wrappers<'_> {
         ids.sort_unstable();
         ids.dedup();
         let groups: Vec<_> = ids.iter().filter_map(|&group| WrapperGroup::of(group, self.tree)).collect();
+        let relays = choice::relays(self.tree, |it| self.has_started_terraform(it));
         match signal {
-            Some(Signal::SIGINT) => {
-                let relay = self.command.group().filter(|_| self.command_relays_to(&ids));
-                let told = groups.iter().filter(|group| Some(group.id()) != relay);
-                told.for_each(|&group| ledger::interrupt_wrappers(group, self.terminal, WHY))
-            }
+            Some(Signal::SIGINT) => groups.iter().for_each(|&group| self.interrupt(group, &relays, WHY)),
             Some(signal) => {
                 let mut chosen =
                     choice::to_terminate(self.tree, self.command, &self.shims.parents, ignores_interrupt);
-                chosen.retain(|it| it.id().group().is_some_and(|group| ids.contains(&group)));
+                chosen.retain(|it| {
+                    !relays.contains(&it.id()) && it.id().group().is_some_and(|group| ids.contains(&group))
+                });
                 chosen.into_iter().for_each(|wrapper| ledger::signal(wrapper, signal, WHY));
                 // A version manager below a shim may be about to start its Terraform.
                 for &child in &self.shims.children {
@@ -92,13 +91,23 @@ impl Wrappers<'_> {
         ids
     }
 
-    /// Whether the command runs one of these groups on a terminal of its own, as `script -c` does.
-    /// Ctrl-C passes such a relay by. Signalled, it would kill the script in the middle of its traps.
-    fn command_relays_to(&self, groups: &[i32]) -> bool {
-        let Some(command) = self.tree.members.iter().find(|it| it.id == self.command) else { return false };
-        let mut children = self.tree.members.iter().filter(|it| it.parent == command.id.pid);
-        children
-            .any(|child| ![0, command.terminal].contains(&child.terminal) && groups.contains(&child.id.pid))
+    /// Whether it is or runs a process that had started a Terraform.
+    pub fn is_above_terraform(&self, process: &Process) -> bool {
+        choice::family(self.tree, process.id).any(|it| self.has_started_terraform(it))
+    }
+
+    fn has_started_terraform(&self, process: &Process) -> bool {
+        self.shims.parents.contains(&process.id.pid) || self.frozen.iter().any(|it| it.id() == process.id)
+    }
+
+    /// SIGINT for each process of a group that is no relay.
+    fn interrupt(&self, group: WrapperGroup, relays: &[Identity], why: &str) {
+        let is_member = |process: Identity| process.group() == Some(group.id());
+        if !relays.iter().any(|&relay| is_member(relay)) {
+            return ledger::interrupt_wrappers(group, self.terminal, why);
+        }
+        let others = self.tree.members.iter().filter(|it| is_member(it.id) && !relays.contains(&it.id));
+        others.filter_map(NonTerraform::of).for_each(|it| ledger::signal(it, Signal::SIGINT, why));
     }
 }
 
@@ -107,15 +116,15 @@ fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
     let terminal =
         |process: &Process| process.id.descriptor(1).filter(|it| it.is_terminal()).map(|it| it.file_id());
     let mut children = tree.members.iter().filter(|it| it.parent == wrapper.id.pid);
-    let relays_terminal =
+    let reads_its_terminal =
         children.any(|child| terminal(child).is_some_and(|it| Some(it) != terminal(wrapper)));
     let serves = || wrapper.role != Role::Terragrunt && Listeners::read().include_one_of(wrapper.id);
     let is_visible = tree.descendants(wrapper.id).any(|it| it.id.is_blocked_writing().is_some());
-    let is_needed = relays_terminal || serves() || !is_visible;
+    let is_needed = reads_its_terminal || serves() || !is_visible;
     tracing::debug!(
         pid = wrapper.id.pid,
         is_needed,
-        relays_terminal,
+        reads_its_terminal,
         is_visible,
         "a wrapper with no shim below it"
     );

@@ -106,6 +106,35 @@ fn ctrl_c_twice_through_a_relay_is_one_interrupt() {
 }
 
 #[test]
+fn an_inner_scripts_trap_finishes_before_the_run_ends_also_below_a_relay() {
+    let relay = "script -qec ./script /dev/null";
+    for (outer, signal, code) in [
+        ("#!/bin/sh\n./script\ntouch next\n".to_owned(), Signal::SIGINT, 130),
+        ("#!/bin/bash\n./script\ntouch next\n".to_owned(), Signal::SIGTERM, 143),
+        (format!("#!/bin/bash\nset -e\n{relay}\ntouch next\n"), Signal::SIGINT, 130),
+        (format!("#!/bin/sh\n{relay}\ntouch next\n"), Signal::SIGINT, 130),
+        (format!("#!/bin/bash\n{relay}\ntouch next\n"), Signal::SIGTERM, 143),
+        (format!("#!/usr/bin/make -f\nall:\n\t{relay}\n\ttouch next\n"), Signal::SIGINT, 130),
+    ] {
+        let apply = with_script("#!/bin/bash\ntrap 'sleep 3; UPLOAD' EXIT\nAPPLY\ntouch next\n");
+        apply.write("outer", &outer);
+        let run = apply.start("tfwatch -- ./outer");
+        run.signal(signal);
+        run.finish().assert_code(code);
+        assert_eq!(apply.read("uploaded").lines().count(), 2, "{outer}");
+        apply.assert_stopped_cleanly("stopped", code, "sigint|sigterm");
+    }
+}
+
+#[test]
+fn an_inner_scripts_trap_that_hangs_is_cut() {
+    let apply = with_script("#!/bin/bash\ntrap 'sleep 500' EXIT\nAPPLY\n");
+    let run = apply.run("tfwatch --stall 3s -- sh -c './script; touch next'").assert_code(124);
+    assert!(run.stderr.contains("clean-up was cut (it stalled)"), "{run:?}");
+    apply.assert_saved_as_interrupted();
+}
+
+#[test]
 fn a_trap_may_destroy_after_a_stall_for_longer_than_the_window() {
     let apply = with_script(
         "#!/bin/bash\ntrap 'for i in $(seq 12); do echo $i; sleep 0.5; done; terraform destroy -auto-approve' EXIT\nAPPLY\ntouch next\n",

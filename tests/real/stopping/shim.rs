@@ -58,30 +58,43 @@ fn signals_to_a_wrappers_whole_group_and_a_kill_of_its_child_are_one_interrupt()
         ("APPLY & read < go; kill -KILL $!; exit 3", 3),
         ("APPLY & read < go; kill -KILL 0", 137),
     ] {
-        let apply = HeldApply::new();
-        apply.run("mkfifo go").assert_code(0);
-        let run = apply.start(&format!("tfwatch -- bash -c '{}'", line.replace("APPLY", APPLY)));
-        std::fs::write(apply.path("go"), "\n").unwrap();
-        run.finish().assert_code(code);
-        apply.assert_stopped_cleanly("failed", code, "external");
+        let (bare, supervised) = both(|prefix| {
+            let apply = HeldApply::new();
+            apply.run("mkfifo go").assert_code(0);
+            let run = apply.start(&format!("{prefix} bash -c '{}'", line.replace("APPLY", APPLY)));
+            std::fs::write(apply.path("go"), "\n").unwrap();
+            let ended_with = run.finish().code;
+            if !prefix.is_empty() {
+                apply.assert_stopped_cleanly("failed", code, "external");
+            }
+            ended_with
+        });
+        assert_eq!([bare, supervised], [code; 2], "{line}");
     }
 }
 
 #[test]
 fn a_wrappers_timer_that_fires_during_a_stop_is_no_second_interrupt() {
-    let node = "#!/usr/bin/env node\nconst child = require('child_process').spawn(process.argv[2], ['apply', '-auto-approve']);\n\
-        child.stdout.pipe(process.stdout); child.stderr.pipe(process.stderr);\n\
+    let node = "#!/usr/bin/env node\nconst child = require('child_process').spawn(process.argv[2], \
+        ['apply', '-auto-approve'], {stdio: 'inherit'});\n\
         const timer = setInterval(() => require('fs').existsSync('fire') && child.kill('SIGINT'), 100);\n\
         child.on('close', () => clearInterval(timer));\n";
     for program in ["terraform".to_owned(), Tool::TERRAFORM.path().display().to_string()] {
-        let apply = HeldApply::new();
-        apply.write("wrapper", node);
-        let run = apply.start(&format!("tfwatch -- ./wrapper {program}"));
-        ctrl_c(&run);
-        wait_until("it saves", || apply.backend.stored().requests.contains(&"POST".into()));
-        apply.write("fire", "");
-        run.finish().assert_code(130);
-        apply.assert_stopped_cleanly("stopped", 130, "sigint");
+        let found = same(|prefix| {
+            let apply = HeldApply::new();
+            apply.write("wrapper", node);
+            let run = apply.start(&format!("{prefix} ./wrapper {program}"));
+            ctrl_c(&run);
+            wait_until("it saves", || apply.backend.stored().requests.contains(&"POST".into()));
+            apply.write("fire", "");
+            run.finish().assert_code(130);
+            if !prefix.is_empty() {
+                apply.assert_stopped_cleanly("stopped", 130, "sigint");
+            }
+            wait_until("all has ended", || apply.processes().is_empty());
+            saved(&apply)
+        });
+        assert_eq!(found, INTERRUPTED_ONCE, "{program}");
     }
 }
 
