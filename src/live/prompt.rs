@@ -27,6 +27,8 @@ struct TerminalRead {
     who: Who,
     /// How long it will have waited when it is next worth a notice, if nobody is attached.
     detached_notice_after: Duration,
+    /// When its question last showed. An answer takes it off the screen a moment before the reading ends.
+    shown_at: Moment,
     has_told_of_hidden_question: bool,
 }
 
@@ -103,6 +105,9 @@ impl LiveRun {
         }
         let is_question_shown = self.prompt.is_question_shown();
         let reading = self.prompt.reading.get_or_insert_with(|| TerminalRead::new(now));
+        if is_question_shown {
+            reading.shown_at = now;
+        }
         let Who::Work(asker) = &reading.who else { return None };
         let waited = now.since(reading.since);
         if attention == Attention::DetachedPrompt {
@@ -113,8 +118,8 @@ impl LiveRun {
             return Some(self.wording.detached_prompt(&asker.program, waited));
         }
         let patience = watchdog::first_notice(self.settings.warn_after, self.settings.window).min(SHORT_WAIT);
-        let may_be_hidden = !asker.has_own_screen && !is_question_shown;
-        if !may_be_hidden || waited < patience || reading.has_told_of_hidden_question {
+        let may_be_hidden = !asker.has_own_screen && now.since(reading.shown_at) > patience;
+        if !may_be_hidden || reading.has_told_of_hidden_question {
             return None;
         }
         reading.has_told_of_hidden_question = true;
@@ -128,6 +133,7 @@ impl TerminalRead {
             since,
             who: Who::NotYetKnown,
             detached_notice_after: SHORT_WAIT,
+            shown_at: since,
             has_told_of_hidden_question: false,
         }
     }

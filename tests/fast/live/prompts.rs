@@ -102,6 +102,13 @@ fn a_question_behind_a_spinner_gets_one_notice_that_names_the_program() {
 }
 
 #[test]
+fn a_question_that_has_just_been_answered_is_not_hidden() {
+    let mut scene = wrapped("./deploy");
+    opens(hang(&mut scene).print("Passphrase: "), COMMAND, Some(Line)).idle(400).print("\r\n").idle(1);
+    assert_eq!(scene.notices, []);
+}
+
+#[test]
 fn terraforms_own_question_gets_a_notice_only_if_it_went_to_a_file() {
     for unseen in [vec![], vec![Stream::Stdout]] {
         let mut scene = wrapped("./deploy");
