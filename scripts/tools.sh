@@ -42,7 +42,7 @@ install_all() {
   install_set tofu opentofu=1.11.5
   install_terragrunt
   install_set terragrunt-0.67 terragrunt=0.67.16
-  install_set waiting-providers terraform-provider-helm=3.1.2 terraform-provider-postgresql=1.26.0
+  install_set waiting-providers terraform-provider-{helm=3.1.2,postgresql=1.26.0,vault=5.9.0}
   install_set mise mise=2026.4.3
   install_set aws awscli=2.34.24
   install_set faketime libfaketime=0.9.8

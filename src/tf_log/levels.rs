@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::heirs::has_heirs;
+use super::needs::LogNeeds;
 use crate::identify;
 use crate::parse::log_line::Level;
 use crate::process::Role;
@@ -126,18 +126,20 @@ pub fn for_program(
     let is_json = given.get(ALL).or(given.get(CORE)).is_some_and(|word| word.eq_ignore_ascii_case("json"));
     let is_terraform = identify::role_of(program) == Role::Terraform;
     let keeps_own_level = given.contains_key(ALL) && user.core >= Level::Debug;
+    let needs = if is_terraform { LogNeeds::of(words) } else { LogNeeds::default() };
+    let level = if keep_logs || needs.wants_tf_log { ALL } else { CORE };
     // A sink is never JSON.
     if is_json || is_terraform && is_old(program) || !can_discard() {
         set(ALL, if is_json { JSON } else { TRACE });
         set(PATH, &trace);
-    } else if is_terraform && !keeps_own_level && !has_heirs(words) {
-        set(if keep_logs { ALL } else { CORE }, TRACE);
+    } else if is_terraform && !keeps_own_level && !needs.runs_commands {
+        set(level, TRACE);
         set(PATH, &trace);
     } else {
         set(PATH, NOWHERE);
         set(SINK, &trace);
         if user.core < Level::Debug {
-            set(if keep_logs { ALL } else { CORE }, DEBUG);
+            set(level, DEBUG);
         }
     }
     variables

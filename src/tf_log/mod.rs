@@ -2,6 +2,6 @@
 
 pub mod copy;
 pub mod crash_log;
-mod heirs;
 pub mod levels;
+mod needs;
 pub mod spill;

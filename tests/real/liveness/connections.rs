@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::servers::{self, ClosedPort, Cluster, Postgres};
+use crate::support::cloud::server::{self, Reply};
 use crate::support::stall::{Stall, limit_resources};
 use crate::support::{Project, Tool, sleep};
 
@@ -14,7 +15,7 @@ const RELEASE: &str = "helm_release.web";
 /// A name with an empty label, which fails before any query is made.
 const UNRESOLVABLE: &str = "no..such.invalid";
 
-/// A project with Helm's or PostgreSQL's provider, whose resources have these limits.
+/// A project with Helm's, PostgreSQL's or Vault's provider, whose resources have these limits.
 fn project(config: &str, limits: &str) -> Project {
     let project = Project::new(Tool::TERRAFORM, config);
     project.write(
@@ -77,6 +78,18 @@ fn helms_pod_is_never_ready() {
 }
 
 #[test]
+fn helms_own_timeout_outlasts_both_windows() {
+    let cluster = Cluster::start(true);
+    let project = helm(&cluster, "");
+    project.write("tfwatch.toml", "[stall]\nchange_window = \"4s\"\nbusy_window = \"4s\"\n[[rule]]\nmatch = \"provider*\"\nbusy_window = \"5m\"\n");
+    let run = project.spawn(APPLY);
+    run.wait_for("its declared timeout is 10m");
+    sleep(12.0);
+    cluster.make_pod_ready();
+    run.finish().assert_code(0);
+}
+
+#[test]
 fn the_postgresql_provider_waits_on_a_lock() {
     let postgres = Postgres::start();
     let mut session = postgres.hold("lock table pg_authid in share mode");
@@ -95,6 +108,24 @@ fn the_postgresql_provider_waits_on_a_lock() {
     let peer = format!("127.0.0.1:{}", postgres.port);
     assert_eq!(stall.blocker("postgresql_role.app")["connection"], connection(peer, "unanswered"));
     session.wait().unwrap();
+}
+
+#[test]
+fn vaults_failing_retries_are_no_polls() {
+    let (address, _) = server::start(|_, request| {
+        Some(match request.method.as_str() {
+            "GET" => Reply::json(200, json!({ "version": "1.17.0", "data": { "id": "token" } })),
+            _ => Reply::json(503, json!({ "errors": ["Vault is sealed"] })),
+        })
+    });
+    let config = format!(
+        "provider \"vault\" {{\n address = \"http://{address}\"\n token = \"token\"\n skip_child_token = true\n \
+         max_retries = 99\n}}\nresource \"vault_policy\" \"app\" {{\n name = \"app\"\n policy = \"none\"\n}}"
+    );
+    let project = project(&config, "window = \"10s\"");
+    let stall = Stall::of(&project, project.run(APPLY));
+    stall.assert_blockers(&[("vault_policy.app", "api_failing")]);
+    stall.assert_api("vault_policy.app", json!({ "status": 503, "host": address.to_string() }));
 }
 
 #[test]
