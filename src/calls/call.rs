@@ -143,7 +143,7 @@ impl Call {
 
     /// `text` is the error's raw message.
     pub fn fail(&mut self, error: CallError, text: &[u8], now: Moment) {
-        let expected = self.reason_to_wait(error.code.as_deref(), text);
+        let expected = self.reason_to_wait(error.status, error.code.as_deref(), text);
         let failures = self.failures.get_or_insert_default();
         failures.expected = expected;
         if !failures.is_repeated {
@@ -161,7 +161,7 @@ impl Call {
     /// Takes a further line of its latest error.
     pub fn read_error_line(&mut self, line: &[u8]) {
         let code = safe_text::code_in(line);
-        let expected = self.reason_to_wait(code.as_deref(), line);
+        let expected = self.reason_to_wait(None, code.as_deref(), line);
         let Some(failures) = &mut self.failures else { return };
         failures.expected = failures.expected.or(expected);
         let error = &mut failures.error;
@@ -169,9 +169,10 @@ impl Call {
         error.code = error.code.take().or(code);
     }
 
-    fn reason_to_wait(&self, code: Option<&str>, text: &[u8]) -> Option<&'static str> {
+    fn reason_to_wait(&self, status: Option<u16>, code: Option<&str>, text: &[u8]) -> Option<&'static str> {
         expected::reason_for_error(
             self.api.operation.as_deref().unwrap_or_default(),
+            status,
             code.unwrap_or_default(),
             text,
         )

@@ -21,6 +21,8 @@ enum ErrorSign {
     Code(&'static str),
     /// Words in its message.
     Says(&'static str),
+    /// The status with which a write is refused, where the log has no code for it.
+    RefusedWrite(u16),
 }
 
 const fn code(operation: &'static str, code: &'static str, reason: &'static str) -> HealthyError {
@@ -29,6 +31,10 @@ const fn code(operation: &'static str, code: &'static str, reason: &'static str)
 
 const fn says(operation: &'static str, words: &'static str, reason: &'static str) -> HealthyError {
     HealthyError { operation, sign: ErrorSign::Says(words), reason }
+}
+
+const fn refused(operation: &'static str, status: u16, reason: &'static str) -> HealthyError {
+    HealthyError { operation, sign: ErrorSign::RefusedWrite(status), reason }
 }
 
 const ANOTHER_OPERATION: &str = "another operation is in progress";
@@ -70,11 +76,20 @@ const HEALTHY_ERRORS: &[HealthyError] = &[
     code("", "OperationInProgress", ANOTHER_OPERATION),
     code("", "UpdateInProgress", ANOTHER_OPERATION),
     code("S3/", "OperationAborted", "S3 is busy with another operation on that bucket name"),
-    // Azure
+    // Azure. Its networks answer 429 `RetryableError`, and give the real code in the details.
+    says("", "AnotherOperation", ANOTHER_OPERATION),
+    says("", "ReferencedResourceNotProvisioned", NOT_READY),
     code("", "AnotherOperationInProgress", ANOTHER_OPERATION),
     code("", "ConflictingServerOperation", ANOTHER_OPERATION),
     code("", "ServiceLocked", ANOTHER_OPERATION),
     code("", "ReferencedResourceNotProvisioned", NOT_READY),
+    // azurerm logs only the status of an answer that it retries.
+    refused(
+        "/Microsoft.Network/",
+        429,
+        "another operation is in progress on the network, or Azure throttles it",
+    ),
+    refused("/subscriptions/", 409, ANOTHER_OPERATION),
     // Any API
     says("", "nother operation", ANOTHER_OPERATION),
     says("", "operation is in progress", ANOTHER_OPERATION),
@@ -83,12 +98,20 @@ const HEALTHY_ERRORS: &[HealthyError] = &[
 ];
 
 /// Why a call has to wait, if its error is a healthy one. `text` is the error's raw message or body.
-pub fn reason_for_error(operation: &str, code: &str, text: &[u8]) -> Option<&'static str> {
+pub fn reason_for_error(
+    operation: &str,
+    status: Option<u16>,
+    code: &str,
+    text: &[u8],
+) -> Option<&'static str> {
     let operation = operation.to_ascii_lowercase();
     let fits = |row: &&HealthyError| {
         let has_sign = match row.sign {
             ErrorSign::Code(start) => code.starts_with(start),
             ErrorSign::Says(words) => text.contains_str(words),
+            ErrorSign::RefusedWrite(refusal) => {
+                status == Some(refusal) && code.is_empty() && !operation.starts_with("get ")
+            }
         };
         has_sign && operation.contains(&row.operation.to_ascii_lowercase())
     };

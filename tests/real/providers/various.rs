@@ -21,7 +21,7 @@ fn network(name: &str) -> String {
     format!("resource \"google_compute_network\" \"main\" {{ name = \"{name}\" }}")
 }
 
-fn public_ip(name: &str) -> String {
+pub fn public_ip(name: &str) -> String {
     format!(
         r#"resource "azurerm_public_ip" "main" {{
              name                = "{name}"

@@ -11,11 +11,10 @@ fn credentials() -> String {
 }
 
 pub fn settings(address: SocketAddr) -> String {
-    format!(
-        "{}\nendpoints {{\n ec2 = \"http://{address}/aws\"\n iam = \"http://{address}/aws\"\n \
-         sts = \"http://{address}/aws\"\n}}",
-        credentials()
-    )
+    let own_path = ["cloudfront", "eks", "lambda", "rds"].map(|service| (service, service));
+    let endpoints = [("ec2", "aws"), ("iam", "aws"), ("sts", "aws")].into_iter().chain(own_path);
+    let endpoints = endpoints.map(|(service, path)| format!("{service} = \"http://{address}/{path}\"\n"));
+    format!("{}\nendpoints {{\n{}}}", credentials(), endpoints.collect::<String>())
 }
 
 pub fn backend(address: SocketAddr, bucket: &str) -> String {
@@ -32,6 +31,9 @@ pub fn answer(world: &mut World, request: &Request) -> Option<Reply> {
     let field =
         |key: &str| request.body.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
     let action = field("Action").unwrap_or_default();
+    if action == "DescribeNetworkInterfaces" {
+        return Some(super::aws_waits::network_interfaces(world, &request.body));
+    }
     let name = ["GroupName", "GroupName.1", "GroupId", "GroupId.1", "KeyName", "LaunchTemplateName"]
         .into_iter()
         .find_map(field);

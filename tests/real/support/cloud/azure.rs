@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::Fault::{Pending, Silent, Throttled};
+use super::Fault::{Pending, Queued, Silent, Throttled};
 use super::{Reply, Request, SECRET, World};
 
 const ID: &str = "00000000-0000-0000-0000-000000000001";
@@ -35,6 +35,12 @@ pub fn answer(world: &mut World, address: SocketAddr, request: &Request, path: &
         "providers" | "locations" => json!({ "value": [] }),
         _ if path.contains(&"operations") => {
             json!({ "status": if world.meet(name, &[Pending]).is_some() { "InProgress" } else { "Succeeded" } })
+        }
+        _ if request.method == "PUT" && world.meet(name, &[Queued]).is_some() => {
+            let details = json!([{ "code": "RetryableErrorDueToAnotherOperation", "message": SECRET }]);
+            let error =
+                json!({ "error": { "code": "RetryableError", "message": SECRET, "details": details } });
+            return Some(Reply::json(429, error).with("Retry-After", 1));
         }
         _ => match (world.meet(name, &[Throttled, Silent]), request.method.as_str()) {
             (Some(Silent), _) => return None,

@@ -1,4 +1,5 @@
-//! Compute Engine's networks, and the operations that create and delete them; and GKE's node pools.
+//! Compute Engine's networks, and the operations that create and delete them; GKE's node pools; and
+//! Cloud SQL's databases.
 
 use std::net::SocketAddr;
 
@@ -11,7 +12,8 @@ pub fn settings(address: SocketAddr) -> String {
     format!(
         "project = \"demo\"\nregion = \"europe-west1\"\naccess_token = \"{SECRET}\"\npoll_interval = \"1s\"\n\
          compute_custom_endpoint = \"http://{address}/compute/v1/\"\n\
-         container_custom_endpoint = \"http://{address}/container/v1/\""
+         container_custom_endpoint = \"http://{address}/container/v1/\"\n\
+         sql_custom_endpoint = \"http://{address}/sql/v1beta4/\""
     )
 }
 
@@ -67,6 +69,17 @@ pub fn answer_gke(world: &mut World, request: &Request, path: &[&str]) -> Option
         }
     };
     Some(Reply::json(200, answer))
+}
+
+pub fn answer_sql(world: &mut World, request: &Request) -> Option<Reply> {
+    if request.method == "POST" && world.meet(&request.body, &[Queued]).is_some() {
+        return error(409, "operationInProgress");
+    }
+    // It serves as the operation and as the database.
+    Some(Reply::json(
+        200,
+        json!({ "name": "queued", "instance": "main", "project": "demo", "selfLink": "x", "status": "DONE" }),
+    ))
 }
 
 fn error(status: u16, reason: &str) -> Option<Reply> {

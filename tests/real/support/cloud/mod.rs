@@ -4,6 +4,7 @@
 //! proxy, and refuses whatever comes to it that way, so no request leaves the machine.
 
 mod aws;
+mod aws_waits;
 mod azure;
 mod github;
 mod google;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::{Project, Tool};
+pub use aws_waits::INVOCATION;
 use server::{Reply, Request};
 
 /// In every credential that providers are given, and in the cloud's error messages and cookies.
@@ -41,7 +43,7 @@ pub enum Fault {
     Missing,
     /// Something depends on it, so it cannot be deleted.
     Needed,
-    /// Another operation is running on its parent, so it cannot be created yet.
+    /// Another operation is running on its parent, so it cannot be created or deleted yet.
     Queued,
 }
 
@@ -177,8 +179,10 @@ fn route(world: &mut World, address: SocketAddr, request: &Request) -> Option<Re
     let parts: Vec<_> = path.split('/').collect();
     match parts[0] {
         "aws" => aws::answer(world, request),
+        "cloudfront" | "eks" | "lambda" | "rds" => Some(aws_waits::answer(world, request, parts[0])),
         "s3" => aws::answer_s3(world, request, &parts[1..]),
         "container" => google::answer_gke(world, request, &parts[1..]),
+        "sql" => google::answer_sql(world, request),
         "compute" => google::answer(world, request, &parts[1..]),
         "api" if parts.get(1) == Some(&"v3") => github::answer(world, &parts[2..]),
         "api" => kubernetes::answer(world, request, &parts[1..]),

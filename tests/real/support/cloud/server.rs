@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -21,15 +22,20 @@ pub struct Reply {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub body: String,
+    /// How long it takes to come.
+    pub delay: Duration,
 }
 
 impl Reply {
     pub fn xml(status: u16, body: String) -> Self {
-        Self { status, headers: vec![("Content-Type", "text/xml".into())], body }
+        Self { status, headers: vec![("Content-Type", "text/xml".into())], body, delay: Duration::ZERO }
     }
 
     pub fn json(status: u16, body: serde_json::Value) -> Self {
-        Self { status, headers: vec![("Content-Type", "application/json".into())], body: body.to_string() }
+        Self {
+            headers: vec![("Content-Type", "application/json".into())],
+            ..Self::xml(status, body.to_string())
+        }
     }
 
     pub fn with(mut self, header: &'static str, value: impl ToString) -> Self {
@@ -81,6 +87,7 @@ fn converse(stream: impl Read + Write, answer: &impl Fn(&Request) -> Option<Repl
         let Some(reply) = answer(&request) else {
             return io::copy(&mut stream, &mut io::sink()).map(drop);
         };
+        thread::sleep(reply.delay);
         let mut text =
             format!("HTTP/1.1 {} Status\r\nContent-Length: {}\r\n", reply.status, reply.body.len());
         text.extend(reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
