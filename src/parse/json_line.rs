@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
 use super::go_string;
-use super::log_line::{Level, LogLine, is_sdk_step, names_logger};
+use super::log_line::{Level, LogLine, is_sdk_step, is_time, names_logger};
 
 /// Whether the line starts as an entry does. A line of `-json` output starts the same way.
 pub fn starts_entry(line: &[u8]) -> bool {
@@ -53,6 +53,7 @@ pub struct JsonHead<'a> {
 
 impl<'a> JsonHead<'a> {
     /// A line that was cut still gives the fields before the cut.
+    #[inline(always)]
     pub fn of(line: &'a [u8]) -> Self {
         let mut head = Self { rest: line.get(1..).unwrap_or_default(), ..Self::default() };
         while let Some((key, value, rest)) = head.rest.starts_with(b"\"@").then(|| field(head.rest)).flatten()
@@ -102,53 +103,60 @@ fn field(text: &[u8]) -> Option<(&[u8], JsonValue<'_>, &[u8])> {
 /// Reads a `TF_LOG=JSON` entry, with `text` as room to rewrite it in. Returns `None` for any other line.
 pub fn parse<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<LogLine<'a>> {
     text.clear();
-    rewrite(line, text)?;
+    JsonHead::of_entry(line)?.rewrite(text);
     LogLine::parse(text)
 }
 
-/// Appends a `TF_LOG=JSON` entry as the text format would have had it, so that there is one form to
-/// read. Appends nothing for any other line.
-pub fn rewrite(line: &[u8], text: &mut Vec<u8>) -> Option<()> {
-    let head = JsonHead::of(Some(line).filter(|line| starts_entry(line))?);
-    // `-json` output has the same shape.
-    if head.module.ends_with(b".ui") || head.timestamp.is_empty() {
-        return None;
+impl<'a> JsonHead<'a> {
+    /// That of a `TF_LOG=JSON` entry, and of no other line.
+    #[inline(always)]
+    pub fn of_entry(line: &'a [u8]) -> Option<Self> {
+        let head = Self::of(Some(line).filter(|line| starts_entry(line))?);
+        // `-json` output has the same shape.
+        (!head.module.ends_with(b".ui") && is_time(&head.timestamp)).then_some(head)
     }
-    let level = match &*head.level {
-        b"error" => " [ERROR] ",
-        b"warn" => " [WARN] ",
-        b"info" => " [INFO] ",
-        b"debug" => " [DEBUG] ",
-        _ => " [TRACE] ",
-    };
-    let start = text.len();
-    append(text, [&head.timestamp, level.as_bytes()]);
-    if LogLine::parse(&text[start..]).is_none() {
-        text.truncate(start);
-        return None;
+
+    /// Its time, if it is one of the steps that a provider's SDK logs.
+    #[inline(always)]
+    pub fn sdk_step_time(&self) -> Option<&'a [u8]> {
+        match self.timestamp {
+            Cow::Borrowed(stamp) if !self.module.is_empty() && is_sdk_step(&self.message) => Some(stamp),
+            _ => None,
+        }
     }
-    if names_logger(&head.module) {
-        append(text, [&head.module, b": "]);
-    } else if !head.module.is_empty() {
-        // A provider's own module name takes the place of its logger's.
-        let address = PROVIDER_ADDRESS.find(head.rest).and_then(|at| field(&head.rest[at..]));
-        let name = match &address {
-            Some((_, JsonValue::Text(address), _)) => address.rsplit(|&byte| byte == b'/').next(),
-            _ => head.module.split(|&byte| byte == b'.').next(),
+
+    /// Appends the entry as the text format would have had it, so that there is one form to read.
+    pub fn rewrite(&self, text: &mut Vec<u8>) {
+        let level = match &*self.level {
+            b"error" => " [ERROR] ",
+            b"warn" => " [WARN] ",
+            b"info" => " [INFO] ",
+            b"debug" => " [DEBUG] ",
+            _ => " [TRACE] ",
         };
-        append(text, [b"provider.terraform-provider-", name.unwrap_or_default(), b": "]);
+        append(text, [&self.timestamp, level.as_bytes()]);
+        if names_logger(&self.module) {
+            append(text, [&self.module, b": "]);
+        } else if !self.module.is_empty() {
+            // A provider's own module name takes the place of its logger's.
+            let address = PROVIDER_ADDRESS.find(self.rest).and_then(|at| field(&self.rest[at..]));
+            let name = match &address {
+                Some((_, JsonValue::Text(address), _)) => address.rsplit(|&byte| byte == b'/').next(),
+                _ => self.module.split(|&byte| byte == b'.').next(),
+            };
+            append(text, [b"provider.terraform-provider-", name.unwrap_or_default(), b": "]);
+        }
+        append(text, [&self.message]);
+        if !self.rest.starts_with(b"\"") || is_sdk_step(&self.message) {
+            return;
+        }
+        text.push(b':');
+        let mut rest = self.rest;
+        while let Some((key, value, after)) = field(rest) {
+            append_field(text, key, &value);
+            rest = after;
+        }
     }
-    append(text, [&head.message]);
-    if !head.rest.starts_with(b"\"") || is_sdk_step(&head.message) {
-        return Some(());
-    }
-    text.push(b':');
-    let mut rest = head.rest;
-    while let Some((key, value, after)) = field(rest) {
-        append_field(text, key, &value);
-        rest = after;
-    }
-    Some(())
 }
 
 static PROVIDER_ADDRESS: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"tf_provider_addr\":"));

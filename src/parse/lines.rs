@@ -1,5 +1,9 @@
 //! Cuts a stream of bytes into lines, the same wherever the reads happened to fall.
 
+use std::ops::Range;
+
+use wide::u8x64;
+
 /// The unfinished line of one stream.
 #[derive(Debug)]
 pub struct Lines {
@@ -48,13 +52,33 @@ impl Lines {
     }
 }
 
-/// The lines that end in this text, without the spaces at their ends. A lone CR ends a line too.
-pub fn complete(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Where the lines are that end in this text, without their endings. A lone CR ends a line too.
+#[inline(always)]
+pub fn complete(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
-    memchr::memchr2_iter(b'\n', b'\r', text).filter_map(move |end| {
+    endings(text).filter_map(move |end| {
         let start = std::mem::replace(&mut next, end + 1);
         let is_rest_of_ending = start == end && text[..start].ends_with(b"\r");
-        (!is_rest_of_ending).then(|| text[start..end].trim_ascii_end())
+        (!is_rest_of_ending).then_some(start..end)
+    })
+}
+
+/// Where each LF and CR is. Most lines are so short that a search for each would cost more than reading it.
+#[inline(always)]
+fn endings(text: &[u8]) -> impl Iterator<Item = usize> {
+    let (chunks, rest) = text.as_chunks::<64>();
+    let mut last = [0; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    let (mut read, mut found) = (0, 0_u64);
+    std::iter::from_fn(move || {
+        while found == 0 {
+            let bytes = u8x64::from_array(*chunks.get(read).or((read == chunks.len()).then_some(&last))?);
+            found = (bytes.simd_eq(u8x64::splat(b'\n')) | bytes.simd_eq(u8x64::splat(b'\r'))).to_bitmask();
+            read += 1;
+        }
+        let bit = found.trailing_zeros() as usize;
+        found &= found - 1;
+        Some((read - 1) * 64 + bit)
     })
 }
 

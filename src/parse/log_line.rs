@@ -82,6 +82,14 @@ fn time_length(line: &[u8]) -> Option<usize> {
     }
 }
 
+/// Whether this is a time that a line may start with.
+#[inline(always)]
+pub fn is_time(text: &[u8]) -> bool {
+    let mut spaced = [b' '; 36];
+    spaced.get_mut(..text.len()).map(|start| start.copy_from_slice(text)).is_some()
+        && time_length(&spaced) == Some(text.len())
+}
+
 #[inline(always)]
 fn split_level(text: &[u8]) -> Option<(Level, &[u8])> {
     Some(match text.split_first_chunk::<7>()? {

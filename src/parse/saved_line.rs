@@ -7,8 +7,10 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use super::core_event::CoreEvent;
+use super::json_line::JsonHead;
 use super::log_line::{self, LogLine};
-use super::{MAX_LINE, colours, json_line, lines, output};
+use super::output_event::WorkEvent;
+use super::{MAX_LINE, colours, lines, output};
 
 /// What a web page makes of some spaces. In a vertex's name Terraform escapes it.
 const NO_BREAK_SPACE: &str = "\u{a0}";
@@ -24,9 +26,11 @@ pub enum SavedLine<'a> {
     SdkStep { stamp: &'a [u8] },
     /// More of an entry, the command's output, or either behind a prefix.
     Text { text: &'a [u8], job_stamp: &'a [u8] },
-    /// A blank line, or an indented one that tells nothing if it is part of a plan. It has not been
-    /// cleaned, which [`Self::cleaned`] does where it may be anything else.
-    Filler(&'a [u8]),
+    /// The same, where it reads as the progress of one resource if nothing is before it.
+    Progress { text: &'a [u8], job_stamp: &'a [u8], address: &'a str, event: WorkEvent<'a> },
+    /// A run of lines that are blank, or are indented and tell nothing if they are part of a plan. They
+    /// have their endings and have not been cleaned, which [`Self::cleaned`] does where they may be anything else.
+    Filler { lines: &'a [u8], count: u64 },
     /// It is longer than the limit, and nothing after it is read.
     TooLong,
 }
@@ -70,25 +74,37 @@ impl LineCutter {
 
 impl LineBlock<'_> {
     pub fn lines(&mut self) -> Vec<SavedLine<'_>> {
-        let is_plain = memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], self.rest).is_none()
-            && !starts_with_json_entry(self.rest);
-        let mut lines = Vec::with_capacity(self.rest.len() / 40);
+        let mut lines = Vec::with_capacity(self.rest.len() / 80);
         let mut rewritten = Vec::new();
         self.spare.clear();
-        for (text, is_plain) in [(&self.joined[..], false), (self.rest, is_plain)] {
-            for line in lines::complete(text) {
+        for text in [&self.joined[..], self.rest] {
+            let may_be_marked = is_marked(text);
+            let mut filler_start = 0;
+            for place in lines::complete(text) {
+                let line = text[place.clone()].trim_ascii_end();
                 if line.len() > MAX_LINE {
                     lines.push(SavedLine::TooLong);
-                } else if let Some(entry) = is_plain.then(|| LogLine::parse(line)).flatten() {
+                } else if let Some(entry) = (!may_be_marked).then(|| LogLine::parse(line)).flatten() {
                     SavedLine::of_entry(entry, |line| lines.push(line));
                 } else if is_filler(line) {
-                    lines.push(SavedLine::Filler(line));
-                } else if let Some(range) = (!is_plain).then(|| clean(line, self.spare)).flatten() {
-                    // It can be read once `spare` has stopped growing.
-                    rewritten.push((lines.len(), range));
-                    lines.push(SavedLine::Filler(&[]));
+                    if let Some(SavedLine::Filler { lines, count }) =
+                        lines.last_mut().filter(|_| place.start > 0)
+                    {
+                        (*lines, *count) = (&text[filler_start..=place.end], *count + 1);
+                    } else {
+                        filler_start = place.start;
+                        lines.push(SavedLine::Filler { lines: &text[place.start..=place.end], count: 1 });
+                    }
                 } else {
-                    lines.push(SavedLine::of(line));
+                    match clean(line, may_be_marked, self.spare) {
+                        Cleaned::Unchanged => lines.push(SavedLine::of(line)),
+                        Cleaned::SdkStep { stamp } => lines.push(SavedLine::SdkStep { stamp }),
+                        // It can be read once `spare` has stopped growing. Any variant keeps its place till then.
+                        Cleaned::Rewritten(range) => {
+                            rewritten.push((lines.len(), range));
+                            lines.push(SavedLine::TooLong);
+                        }
+                    }
                 }
             }
         }
@@ -116,17 +132,34 @@ fn is_filler(line: &[u8]) -> bool {
     }
 }
 
-/// A JSON entry in any other block is found later, more slowly.
-fn starts_with_json_entry(block: &[u8]) -> bool {
-    json_line::parse(block.lines().next().unwrap_or_default(), &mut Vec::new()).is_some()
+/// Whether it may have colours or no-break spaces.
+#[inline]
+fn is_marked(text: &[u8]) -> bool {
+    memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], text).is_some()
+}
+
+enum Cleaned<'a> {
+    Unchanged,
+    /// A JSON entry that is not worth rewriting.
+    SdkStep {
+        stamp: &'a [u8],
+    },
+    Rewritten(Range<usize>),
 }
 
 /// Appends the line as a clean text log would have it, unless it is clean.
-fn clean(line: &[u8], spare: &mut Vec<u8>) -> Option<Range<usize>> {
+#[inline(always)]
+fn clean<'a>(line: &'a [u8], may_be_marked: bool, spare: &mut Vec<u8>) -> Cleaned<'a> {
     let start = spare.len();
-    if memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], line).is_none() {
-        json_line::rewrite(line, spare)?;
-        return Some(start..spare.len());
+    if !(may_be_marked && is_marked(line)) {
+        let Some(head) = JsonHead::of_entry(line) else { return Cleaned::Unchanged };
+        return match head.sdk_step_time() {
+            Some(stamp) => Cleaned::SdkStep { stamp },
+            None => {
+                head.rewrite(spare);
+                Cleaned::Rewritten(start..spare.len())
+            }
+        };
     }
     colours::strip_into(line, spare);
     if spare[start..].contains(&NO_BREAK_SPACE.as_bytes()[0]) {
@@ -134,14 +167,18 @@ fn clean(line: &[u8], spare: &mut Vec<u8>) -> Option<Range<usize>> {
         spare.truncate(start);
         spare.extend(spaced);
     }
-    Some(start..start + spare[start..].trim_ascii_end().len())
+    Cleaned::Rewritten(start..start + spare[start..].trim_ascii_end().len())
 }
 
 impl<'a> SavedLine<'a> {
     /// What a filler is when it is read like any other line.
     pub fn cleaned(line: &'a [u8], spare: &'a mut Vec<u8>) -> Self {
         spare.clear();
-        Self::of(clean(line, spare).map_or(line, |range| &spare[range]))
+        match clean(line, true, spare) {
+            Cleaned::Unchanged => Self::of(line),
+            Cleaned::SdkStep { stamp } => Self::SdkStep { stamp },
+            Cleaned::Rewritten(range) => Self::of(&spare[range]),
+        }
     }
 
     #[inline(always)]
@@ -150,11 +187,19 @@ impl<'a> SavedLine<'a> {
             Some(entry) => entry,
             None => {
                 let (job_stamp, text) = split_job_stamp(line).unwrap_or((&[], line));
-                let Some(entry) = LogLine::parse(text) else { return Self::Text { text, job_stamp } };
+                let Some(entry) = LogLine::parse(text) else { return Self::of_text(text, job_stamp) };
                 entry
             }
         };
         Self::of_entry(entry, |line| line)
+    }
+
+    #[inline(always)]
+    fn of_text(text: &'a [u8], job_stamp: &'a [u8]) -> Self {
+        match (!has_pasted_colours(text)).then(|| output::progress(text)).flatten() {
+            Some((address, event)) => Self::Progress { text, job_stamp, address, event },
+            None => Self::Text { text, job_stamp },
+        }
     }
 
     /// Passes on each variant by itself, so that it is built where it is stored: moving the largest
@@ -208,12 +253,13 @@ fn split_time(text: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(text.split_at(19 + more))
 }
 
-/// A line that was pasted with its colours, of which the escape character did not survive.
+/// Whether it was pasted with its colours, of which the escape character did not survive.
+#[inline]
+fn has_pasted_colours(text: &[u8]) -> bool {
+    text.ends_with(b"[0m") || text.starts_with(b"[0m") || text.starts_with("\u{fffd}[".as_bytes())
+}
+
 #[inline]
 pub fn without_pasted_colours(text: &[u8]) -> Cow<'_, [u8]> {
-    if text.ends_with(b"[0m") || text.starts_with(b"[0m") || text.starts_with("\u{fffd}[".as_bytes()) {
-        Cow::Owned(colours::strip_pasted(text))
-    } else {
-        Cow::Borrowed(text)
-    }
+    if has_pasted_colours(text) { Cow::Owned(colours::strip_pasted(text)) } else { Cow::Borrowed(text) }
 }

@@ -14,7 +14,6 @@ use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use crate::diagnosis::advice::commands::TypedCommand;
-use crate::parse::MAX_LINE;
 use crate::parse::core_event::{CoreEvent, Heartbeat};
 use crate::parse::json_line::{self, JsonHead};
 use crate::parse::log_line::{Level, LogLine};
@@ -23,6 +22,7 @@ use crate::parse::output_event::{Awaited, JobEnd, OutputEvent};
 use crate::parse::prefix::{Content, Prefix};
 use crate::parse::saved_line::{HEARTBEAT_START, SavedLine, without_pasted_colours};
 use crate::parse::timestamp::{LogClock, TIME_OF_DAY};
+use crate::parse::{MAX_LINE, lines};
 use crate::record::Record;
 use crate::state::MAX_VERTICES;
 use crate::time::Moment;
@@ -95,15 +95,15 @@ impl Replay {
     /// The next lines of the log.
     pub fn read(&mut self, lines: &[SavedLine<'_>]) -> Result<(), Unreadable> {
         let mut spare = Vec::new();
-        for (index, line) in lines.iter().enumerate() {
+        for line in lines {
+            self.line_count += if let SavedLine::Filler { count, .. } = line { *count } else { 1 };
             match line {
-                SavedLine::Filler(_) if self.is_in_plain_output() => {}
-                SavedLine::Filler(line) => self.line(&SavedLine::cleaned(line, &mut spare)),
-                SavedLine::TooLong => return Err(Unreadable::LongLine(self.line_count + index as u64 + 1)),
+                SavedLine::Filler { .. } if self.is_in_plain_output() => {}
+                SavedLine::Filler { lines, .. } => self.fillers(lines, &mut spare),
+                SavedLine::TooLong => return Err(Unreadable::LongLine(self.line_count)),
                 line => self.line(line),
             }
         }
-        self.line_count += lines.len() as u64;
         let runs = || self.log.units.iter().map(|unit| &unit.latest);
         if runs().any(|run| run.overflowed())
             || runs().map(|run| run.vertices()).sum::<usize>() > MAX_VERTICES
@@ -141,12 +141,32 @@ impl Replay {
             && !self.log.units[self.log.current].latest.has_entries
     }
 
+    fn fillers(&mut self, lines: &[u8], spare: &mut Vec<u8>) {
+        for place in lines::complete(lines) {
+            if !self.is_in_plain_output() {
+                self.line(&SavedLine::cleaned(lines[place].trim_ascii_end(), spare));
+            }
+        }
+    }
+
     #[inline(always)]
     fn line(&mut self, line: &SavedLine<'_>) {
-        let log = &mut self.log;
-        if let SavedLine::Text { text, job_stamp } = line {
-            return self.text(&without_pasted_colours(text), job_stamp);
+        match line {
+            SavedLine::Progress { job_stamp, address, event, .. } if self.is_in_plain_output() => {
+                self.parser.pass_progress();
+                return self.log.output(
+                    None,
+                    OutputEvent::About((*address).into(), event.clone()),
+                    job_stamp,
+                    true,
+                );
+            }
+            SavedLine::Text { text, job_stamp } | SavedLine::Progress { text, job_stamp, .. } => {
+                return self.text(&without_pasted_colours(text), job_stamp);
+            }
+            _ => {}
         }
+        let log = &mut self.log;
         self.prefix.note_absent();
         log.current = 0;
         match *line {

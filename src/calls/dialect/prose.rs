@@ -1,9 +1,11 @@
 //! What any provider may say in its own words. It is tried only on entries that no other dialect
 //! knows, and takes only words that leave no doubt.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bstr::ByteSlice;
+use memchr::memmem::Finder;
 
 use crate::calls::error::failed_connection;
 use crate::calls::event::{CallEvent, UnnamedFailure};
@@ -25,10 +27,12 @@ const FAILURES: [&str; 6] = [
 ];
 
 pub fn read(message: Message<'_>) -> Option<CallEvent<'_>> {
-    if message.text.len() > LONGEST_SENTENCE {
+    static MENTIONS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| ["etry", "leeping "].map(Finder::new));
+    let text = message.text;
+    if text.len() > LONGEST_SENTENCE || MENTIONS.iter().all(|words| words.find(text).is_none()) {
         return None;
     }
-    retry(message.text).or_else(|| sleep(message.text))
+    retry(text).or_else(|| sleep(text))
 }
 
 /// `Retrying after error: dial tcp 10.0.0.1:443: connect: connection refused`

@@ -68,6 +68,12 @@ impl OutputParser {
         }
     }
 
+    /// Takes note of a line that [`progress`] has read, while [`Self::is_between_messages`].
+    #[inline]
+    pub fn pass_progress(&mut self) {
+        self.unmarked.previous = Previous::Other;
+    }
+
     /// Most of a plan's diff, and of a log entry's further lines, is indented and tells nothing.
     #[inline]
     fn is_bulk(&self, line: &[u8]) -> bool {
@@ -102,6 +108,13 @@ impl OutputParser {
 #[inline]
 pub fn may_tell_after_indent(text: &[u8]) -> bool {
     matches!(text.first(), Some(b'#' | b'E' | b'"'))
+}
+
+/// The resource whose progress this line tells of. That needs no earlier line, so it can be read out of turn.
+#[inline]
+pub fn progress(line: &[u8]) -> Option<(&str, WorkEvent<'_>)> {
+    let may_be_one = line.first().is_some_and(u8::is_ascii_lowercase) && line.len() <= MAX_OUTPUT_LINE;
+    if may_be_one { work::read_progress(line.to_str().ok()?) } else { None }
 }
 
 /// Whether a line means something by itself, which shows where output starts behind a prefix.

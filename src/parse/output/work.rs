@@ -9,21 +9,37 @@ use crate::parse::output_event::{OutputEvent, WorkEvent};
 use crate::record::Action;
 
 pub fn read(text: &str) -> Option<OutputEvent<'_>> {
+    let (address, aside, rest) = split(text)?;
+    if !is_provisioner(aside) {
+        return Some(OutputEvent::About(address.into(), progress(rest)?));
+    }
+    if rest.ends_with(" elapsed]") && rest.contains("Still ") {
+        return Some(OutputEvent::NestedHeartbeat);
+    }
+    Some(OutputEvent::About(address.into(), provisioner(aside == "local-exec", rest)))
+}
+
+/// The same for the lines in which Terraform itself tells of a resource's progress.
+#[inline]
+pub fn read_progress(text: &str) -> Option<(&str, WorkEvent<'_>)> {
+    let (address, aside, rest) = split(text)?;
+    if is_provisioner(aside) { None } else { Some((address, progress(rest)?)) }
+}
+
+fn is_provisioner(aside: &str) -> bool {
+    matches!(aside, "local-exec" | "remote-exec" | "file")
+}
+
+/// Takes apart `address (aside): rest`.
+#[inline]
+fn split(text: &str) -> Option<(&str, &str, &str)> {
     let (address, rest) = split_address(text)?;
     // `-json` output has a colon before the brackets too.
     let (aside, rest) = match rest.strip_prefix(" (").or_else(|| rest.strip_prefix(": (")) {
         Some(rest) => rest.split_once("):")?,
         None => ("", rest.strip_prefix(':')?),
     };
-    let rest = rest.strip_prefix(' ').unwrap_or(rest);
-    let event = match aside {
-        "local-exec" | "remote-exec" | "file" if rest.ends_with(" elapsed]") && rest.contains("Still ") => {
-            return Some(OutputEvent::NestedHeartbeat);
-        }
-        "local-exec" | "remote-exec" | "file" => provisioner(aside == "local-exec", rest),
-        _ => progress(rest)?,
-    };
-    Some(OutputEvent::About(address.into(), event))
+    Some((address, aside, rest.strip_prefix(' ').unwrap_or(rest)))
 }
 
 /// The heading of a resource in a plan, after its `# `.
