@@ -1,11 +1,16 @@
 //! Rows in which much data passes through a provider or the state.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use crate::figures::{beside, disk, figure, time};
 use crate::workshop::{APPLY, Workshop, aws_provider, serve};
+
+/// The floor: Terraform logs what tfwatch needs, and nothing stores or reads that.
+const LOGGED: &str = "env TF_LOG_CORE=TRACE TF_LOG_PROVIDER=DEBUG TF_LOG_SDK=WARN TF_LOG_PATH=/dev/null";
 
 pub fn upload(shop: &Workshop, megabytes: u64) {
     let endpoint = serve(|request| {
@@ -45,11 +50,13 @@ pub fn upload(shop: &Workshop, megabytes: u64) {
         shop.repeat("object", &noise, megabytes);
         shop.run("terraform validate", 0);
         // The Google provider asks Google who it is. The proxy keeps that on this machine.
-        let lines = ["tfwatch --", ""].map(|prefix| format!("env HTTPS_PROXY={endpoint} {prefix} {APPLY}"));
-        let [watched, bare] =
+        let lines =
+            ["tfwatch --", "", LOGGED].map(|prefix| format!("env HTTPS_PROXY={endpoint} {prefix} {APPLY}"));
+        let [watched, bare, logged] =
             shop.turns(shop.pairs, lines.each_ref().map(String::as_str), || shop.forget_state());
         time("tfwatch", &watched, "");
         beside("bare", &watched, &bare, "at most 1.1");
+        beside("its logs alone", &watched, &logged, "");
         let shares =
             watched.iter().zip(&bare).map(|(a, b)| a.provider_memory as f64 / b.provider_memory as f64);
         figure("provider's memory / bare", "x", shares, "at most 1.1");
@@ -80,6 +87,30 @@ pub fn large_state(shop: &Workshop, megabytes: u64) {
     let [watched, bare] = shop.turns(shop.pairs, ["tfwatch -- terraform plan", "terraform plan"], || ());
     time("tfwatch", &watched, "");
     beside("bare", &watched, &bare, "at most 1");
+}
+
+pub fn manifests(shop: &Workshop, megabytes: u64) {
+    println!("manifests: {megabytes} Kubernetes config maps of 1 MB");
+    static STORED: Mutex<BTreeMap<Vec<u8>, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let endpoint = serve(|request| {
+        let name_in = |text: &[u8]| text[memchr::memmem::find(text, b"map-").unwrap()..][..9].to_vec();
+        let (mut body, mut stored) = (Vec::new(), STORED.lock().unwrap());
+        request.as_reader().read_to_end(&mut body).unwrap();
+        let name = name_in(if body.is_empty() { request.url().as_bytes() } else { &body });
+        let encoding: tiny_http::Header =
+            "Content-Type: application/vnd.kubernetes.protobuf".parse().unwrap();
+        tiny_http::Response::from_data(stored.entry(name).or_insert(body).clone()).with_header(encoding)
+    });
+    shop.project(&format!(
+        "provider \"kubernetes\" {{ host = \"{endpoint}\" }}\nresource \"kubernetes_config_map_v1\" \"r\" {{\n\
+         count = {megabytes}\nmetadata {{ name = format(\"map-%05d\", count.index) }}\ndata = {{ text = file(\"text\") }}\n}}\n"
+    ));
+    fs::write(shop.path("text"), "0123456789".repeat(100_000)).unwrap();
+    let [watched, bare] =
+        shop.turns(shop.pairs, [&format!("tfwatch -- {APPLY}"), APPLY], || shop.forget_state());
+    time("tfwatch", &watched, "");
+    beside("bare", &watched, &bare, "at most 1.1");
+    disk("tfwatch's peak disk", &watched, "20");
 }
 
 /// Makes `count` instances of the one in state, since an apply's time grows with the square of its size.

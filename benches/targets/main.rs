@@ -41,6 +41,8 @@ enum Row {
     Endless,
     /// Apply of one large object with the Google and AWS providers: time, and the provider's memory
     Upload,
+    /// Apply of large Kubernetes manifests
+    Manifests,
     /// Plan with a large state
     LargeState,
     /// Idle CPU after a script has run Terraform many times
@@ -83,6 +85,9 @@ struct Options {
     /// Megabytes to upload
     #[arg(long, default_value_t = 50)]
     upload_mb: u64,
+    /// Manifests of a megabyte each
+    #[arg(long, default_value_t = 10)]
+    manifests: u64,
     /// Megabytes of state
     #[arg(long, default_value_t = 100)]
     state_mb: u64,
@@ -123,6 +128,7 @@ fn main() {
             Row::ApplyRandom => resources.for_each(|count| rows::apply_random(&shop, *count)),
             Row::ApplyAws => resources.for_each(|count| rows::apply_aws(&shop, *count)),
             Row::Upload => bodies::upload(&shop, options.upload_mb),
+            Row::Manifests => bodies::manifests(&shop, options.manifests),
             Row::LargeState => bodies::large_state(&shop, options.state_mb),
             Row::Idle => crowds::idle_after(&shop, options.terraforms),
             Row::Crowd => crowds::crowd(&shop, options.crowd),

@@ -149,12 +149,20 @@ pub fn explain(shop: &Workshop, megabytes: u64) {
     let in_job = |line: &[u8]| [b"2027-01-02T00:00:00.0000000Z ", line].concat();
     let job: Vec<u8> =
         shop.recorded().console.split_inclusive(|byte| *byte == b'\n').flat_map(in_job).collect();
+    let still = |line: usize| {
+        let (index, minutes) = (line % 10, line / 10);
+        format!(
+            "\x1b[0m\x1b[1mrandom_id.r[{index}]: Still creating... [{minutes:02}m00s elapsed]\x1b[0m\x1b[0m\n"
+        )
+    };
+    let hang: String = (0..600).map(still).collect();
     let recorded = shop.recorded();
     for (shape, trace, target) in [
         ("plans", &recorded.trace[..], "aim 1"),
         ("heartbeats", heartbeats.as_bytes(), "at most 3, aim 1"),
         ("plans as JSON", &recorded.json_trace, "at most 4"),
         ("console output", &recorded.console, "at most 3"),
+        ("a hang's console output", hang.as_bytes(), "at most 3"),
         ("a CI job's log", &job, "at most 3"),
     ] {
         println!("explain: {megabytes} MB of {shape}");
@@ -167,10 +175,13 @@ pub fn explain(shop: &Workshop, megabytes: u64) {
 fn explain_beside_search(shop: &Workshop, target: &str) {
     // With its output discarded rg stops at the first match, and with no match it exits 1.
     let search = format!("sh -c 'rg -n \"{SIGNS}\" trace.log >found; test $? -le 1'");
-    let lines = ["tfwatch explain trace.log", &search, "dd if=trace.log of=/dev/null bs=512k"];
-    let [explained, searched, read] = shop.turns(shop.pairs, lines, || ());
+    // The floor for output: finding the lines about resources, which `explain` has to take apart.
+    let count = "sh -c 'rg -c \": (Creat|Still )\" trace.log >found; test $? -le 1'";
+    let lines = ["tfwatch explain trace.log", &search, count, "dd if=trace.log of=/dev/null bs=512k"];
+    let [explained, searched, counted, read] = shop.turns(shop.pairs, lines, || ());
     time("tfwatch", &explained, "");
     beside("rg", &explained, &searched, target);
+    beside("rg -c of resources' lines", &explained, &counted, "");
     time("reading it with dd", &read, "");
     memory(&explained, "64");
 }

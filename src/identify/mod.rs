@@ -42,7 +42,15 @@ impl Scanner {
 
     /// An error means that nothing is known, not that nothing runs.
     pub fn scan(&mut self) -> io::Result<ProcessTree> {
-        let mut tree = self.lister.list()?;
+        self.lister.list().map(|tree| self.with_roles(tree))
+    }
+
+    /// For a run that is only being watched: see [`Lister::glance`].
+    pub fn glance(&mut self) -> io::Result<ProcessTree> {
+        self.lister.glance().map(|tree| self.with_roles(tree))
+    }
+
+    fn with_roles(&mut self, mut tree: ProcessTree) -> ProcessTree {
         self.shims = Shims::take_from(&mut tree);
         for process in &mut tree.members {
             process.role = self.role_by_executable(process);
@@ -54,7 +62,7 @@ impl Scanner {
         for terraform in tree.members.iter_mut().filter(|it| it.is_terraform()) {
             terraform.variables = invocation_variables(terraform.id.variables());
         }
-        Ok(tree)
+        tree
     }
 
     fn role_by_executable(&mut self, process: &Process) -> Role {

@@ -157,9 +157,7 @@ impl LiveRun {
     }
 
     pub fn add_trace(&mut self, origin: Origin) -> TraceId {
-        let id = self.traces.next_id();
-        self.traces.active.push(LiveTrace::new(id, origin));
-        id
+        self.traces.add(origin)
     }
 
     /// Gives one trace's work the windows of its own directory or unit. Each notice is given once a run.
@@ -280,7 +278,7 @@ impl LiveRun {
     }
 
     pub fn has_walked_graph(&self) -> bool {
-        self.terraforms().any(|terraform| terraform.has_walked || terraform.remote_run.is_some())
+        self.traces.has_walk()
     }
 
     fn terraforms(&self) -> impl DoubleEndedIterator<Item = &Terraform> {

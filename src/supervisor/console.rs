@@ -1,7 +1,7 @@
 //! The command's output and tfwatch's notices, on their way to the user, the log and the live run.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::thread::JoinHandle;
 
@@ -49,6 +49,11 @@ impl Outlet {
     }
 }
 
+/// Whether someone may be following it: a pipe, a socket or a terminal, unlike a file or `/dev/null`.
+fn has_reader(destination: &File) -> bool {
+    destination.is_terminal() || (&*destination).stream_position().is_err()
+}
+
 /// A piece of the command's output.
 pub struct OutputChunk {
     pub stream: Stream,
@@ -69,10 +74,17 @@ pub struct Console {
 impl Console {
     pub fn open(launch: &mut Launch) -> io::Result<Self> {
         let directory = &launch.run.directory;
+        let shared = launch
+            .streams
+            .relays
+            .iter()
+            .filter(|relay| relay.destination.as_ref().is_none_or(has_reader))
+            .count();
         let outlets = launch.streams.relays.drain(..).map(|relay| {
             let pump = Pump::start(
                 relay.source,
                 relay.destination,
+                shared < 2,
                 SpillFilter::new(&directory.0.to_string_lossy()),
             )?;
             Ok(Outlet {

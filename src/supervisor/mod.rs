@@ -5,6 +5,7 @@ mod alarm;
 mod clock;
 mod console;
 mod ending;
+mod gather;
 mod guard;
 mod history;
 mod keyboard;

@@ -2,7 +2,7 @@
 //! own, because a write to the user's stream may block for as long as its reader likes.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,10 +12,15 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::gather::{GATHER, Gatherer};
 use crate::failure::OrLog;
 use crate::tf_log::spill::SpillFilter;
 
 const CHUNK: usize = 64 << 10;
+
+/// All that a terminal hands over at a time. Asking for more would wait for it to refill, rather than
+/// write in the meantime.
+const TERMINAL_CHUNK: usize = 4095;
 
 /// How much a reader may fall behind once the run is stopping, before output is dropped.
 const LONGEST_BACKLOG: usize = 8 << 20;
@@ -35,6 +40,7 @@ pub struct Pump {
 struct Flow {
     source: File,
     destination: Option<File>,
+    may_gather: bool,
     state: Mutex<Buffers>,
 }
 
@@ -43,6 +49,7 @@ struct Buffers {
     backlog: Vec<u8>,
     unseen: Vec<u8>,
     most_unseen: usize,
+    chunk: usize,
     at_line_start: bool,
     source_is_open: bool,
     /// Bytes ever put in the backlog, and ever delivered or discarded.
@@ -54,12 +61,19 @@ struct Buffers {
 }
 
 impl Pump {
-    pub fn start(source: File, destination: Option<File>, filter: SpillFilter) -> io::Result<Self> {
+    /// `is_alone` if no other pump's output could meet this one's, and be put out of order by a delay.
+    pub fn start(
+        source: File,
+        destination: Option<File>,
+        is_alone: bool,
+        filter: SpillFilter,
+    ) -> io::Result<Self> {
         let state = Buffers {
             filter,
             backlog: Vec::new(),
             unseen: Vec::new(),
             most_unseen: if destination.is_some() { MOST_UNSEEN } else { MOST_UNSEEN_BY_SERVICE },
+            chunk: if source.is_terminal() { TERMINAL_CHUNK } else { CHUNK },
             at_line_start: true,
             source_is_open: true,
             queued: 0,
@@ -67,7 +81,7 @@ impl Pump {
             writing_since: None,
             failure: None,
         };
-        let flow = Arc::new(Flow { source, destination, state: Mutex::new(state) });
+        let flow = Arc::new(Flow { source, destination, may_gather: is_alone, state: Mutex::new(state) });
         let (wake, woken) = UnixStream::pair()?;
         wake.set_nonblocking(true)?;
         let moving = flow.clone();
@@ -153,9 +167,11 @@ impl Flow {
         let mut destination = self.destination.as_ref();
         let mut woken = Some(woken);
         let mut bytes = Vec::new();
+        let mut gatherer = Gatherer::new(self.state().chunk, Instant::now());
         loop {
             let mut state = self.state();
             state.delivered += bytes.len() as u64;
+            gatherer.count(bytes.len());
             bytes.clear();
             let has_read = state.backlog.is_empty() && state.read(&self.source) > 0;
             std::mem::swap(&mut bytes, &mut state.backlog);
@@ -171,12 +187,14 @@ impl Flow {
                 }
                 continue;
             }
+            let gathers = self.may_gather && woken.is_some() && gatherer.gathers(Instant::now());
+            let (source, timeout) = if gathers { (None, Some(GATHER)) } else { (source, None) };
             let watched = woken.as_ref().map(AsFd::as_fd).into_iter().chain(source.map(AsFd::as_fd));
             let mut watched: Vec<_> = watched.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
             if watched.is_empty() {
                 return;
             }
-            poll(&mut watched, PollTimeout::NONE).or_log("wait for output");
+            poll(&mut watched, timeout.map(|it| it.as_millis() as u8)).or_log("wait for output");
             if watched[0].any() == Some(true) {
                 woken = woken.filter(|mut socket| socket.read(&mut [0; 64]).is_ok_and(|count| count > 0));
             }
@@ -190,9 +208,9 @@ impl Buffers {
         let start = self.backlog.len();
         self.backlog.reserve(CHUNK);
         // What was read before an error is kept. A terminal with no writer left gives EIO.
-        let result = source.take(CHUNK as u64).read_to_end(&mut self.backlog);
+        let result = source.take(self.chunk as u64).read_to_end(&mut self.backlog);
         self.source_is_open =
-            result.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |count| count == CHUNK);
+            result.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |count| count == self.chunk);
         let count = self.backlog.len() - start;
         self.filter.clean(&mut self.backlog, start);
         if self.unseen.len() > self.most_unseen {

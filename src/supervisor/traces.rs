@@ -1,11 +1,14 @@
 //! Tails the run's traces into the live run, and keeps them from filling the disk.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
+use rustc_hash::FxHashSet;
 
 use super::guard::Guard;
 use crate::failure::OrLog;
@@ -45,7 +48,7 @@ pub struct Traces {
     directory: RunDirectory,
     followed: Vec<TraceFile>,
     /// The traces in the directory that have been found, whether or not they are still followed.
-    found: BTreeSet<PathBuf>,
+    found: FxHashSet<OsString>,
     /// The directory's modification time, and since when it has been that.
     modified: (Option<SystemTime>, Moment),
     /// Traces that were given up, but whose writers could not be shut out.
@@ -65,7 +68,7 @@ impl Traces {
         Self {
             directory,
             followed: Vec::new(),
-            found: BTreeSet::new(),
+            found: FxHashSet::default(),
             modified: (None, Moment::default()),
             to_empty: Vec::new(),
             inspected: Vec::new(),
@@ -107,7 +110,7 @@ impl Traces {
             return;
         }
         let mut new = self.directory.traces().unwrap_or_default();
-        new.retain(|path| self.found.insert(path.clone()));
+        new.retain(|path| self.found.insert(path.into()));
         new.sort_by_key(|path| *path != self.directory.shared_trace());
         for path in new {
             match self.follow(&path, guard) {
@@ -178,7 +181,7 @@ impl Traces {
             if run_directory::plug(&trace.path).or_log("plug a trace").is_none() {
                 // Should it be made anew, it is found and given up again.
                 run_directory::remove_trace(&trace.path);
-                self.found.remove(&trace.path);
+                self.found.remove(trace.path.as_os_str());
             }
             if disk::seal(&trace.file).or_log("seal a trace").is_none() {
                 self.to_empty.push(trace.file);
@@ -242,7 +245,7 @@ impl Traces {
             let is_done = has_ended && is_read() && trace.copy.as_ref().is_none_or(|(copy, _)| copy.finish());
             if is_done && !self.keep_logs {
                 run_directory::remove_trace(&trace.path);
-                self.found.remove(&trace.path);
+                self.found.remove(trace.path.as_os_str());
             }
             !is_done
         });

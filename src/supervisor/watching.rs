@@ -180,7 +180,8 @@ impl Supervisor {
         if !self.can_list_processes {
             return false;
         }
-        match self.scanner.scan() {
+        let may_signal = self.stop.is_some() || self.interrupter.is_busy() || self.interrupter.was_signalled;
+        match if may_signal || self.keeper_has_died { self.scanner.scan() } else { self.scanner.glance() } {
             Ok(tree) => self.tree = tree,
             Err(error) => {
                 self.guard.lose(&format!("its processes cannot be listed ({error})"));

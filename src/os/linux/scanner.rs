@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::DirEntryExt;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
@@ -19,11 +19,27 @@ use crate::record::ProcessState;
 pub struct Outsiders(FxHashSet<(i32, u64)>);
 
 impl Outsiders {
-    /// Every process of this moment. Before a run starts, none of them can be its own, and on a
-    /// crowded machine listing them costs far less than reading each.
+    /// Every process of this moment. Before a run starts, none of them can be its own, and listing them
+    /// costs far less than reading each. A crowded machine is seldom listed at all.
     pub fn all_so_far() -> Self {
-        Self(pids_and_inodes().into_iter().flatten().flatten().collect())
+        if is_crowded() {
+            Self::default()
+        } else {
+            Self(pids_and_inodes().into_iter().flatten().flatten().collect())
+        }
     }
+}
+
+/// Whether listing every process costs more than following a run's children. `/proc` has a link for each.
+fn is_crowded() -> bool {
+    fs::metadata("/proc").is_ok_and(|found| found.nlink() > 600)
+}
+
+/// The children of all its threads. `None` if it has gone, or the kernel does not list children.
+fn children_of(pid: i32) -> Option<Vec<i32>> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    Some(lists.reduce(|all, more| all + &more)?.split_whitespace().flat_map(str::parse).collect())
 }
 
 fn pids_and_inodes() -> io::Result<impl Iterator<Item = io::Result<(i32, u64)>>> {
@@ -47,6 +63,31 @@ impl Lister {
     /// For a run whose keeper has gone: finds these processes and what descends from them.
     pub fn around(known: Vec<Identity>) -> Self {
         Self { keeper: -1, known: known.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Like [`Self::list`], at a cost that does not grow with the machine. On a crowded one it can miss a
+    /// new process whose sibling exits just then, so it is no basis for a signal.
+    pub fn glance(&mut self) -> io::Result<ProcessTree> {
+        match is_crowded().then(|| self.follow_children()).flatten() {
+            Some(found) => Ok(self.tree_of(found.iter())),
+            None => self.list(),
+        }
+    }
+
+    /// What descends from the keeper, parents first.
+    fn follow_children(&self) -> Option<Vec<Stat>> {
+        let mut seen = FxHashSet::from_iter([std::process::id() as i32]);
+        let mut new = |pids: Vec<i32>| {
+            pids.into_iter().filter(|&pid| seen.insert(pid)).filter_map(stat).collect::<Vec<_>>()
+        };
+        let mut found = new(children_of(self.keeper)?);
+        let mut next = 0;
+        while let Some(parent) = found.get(next) {
+            found.extend(new(children_of(parent.pid).unwrap_or_default()));
+            next += 1;
+        }
+        let is_missed = |known: &Identity| !seen.contains(&known.pid) && known.is_alive();
+        (!self.known.iter().any(is_missed)).then_some(found)
     }
 
     /// An error means that nothing is known, not that nothing runs.
@@ -88,10 +129,13 @@ impl Lister {
         }
         self.outsiders = Outsiders(outsiders);
 
-        let living = found.iter().map(|(_, stat)| stat).filter(|stat| !has_exited(stat));
-        let members: Vec<_> = living.map(describe).collect();
+        Ok(self.tree_of(found.iter().map(|(_, stat)| stat)))
+    }
+
+    fn tree_of<'a>(&mut self, found: impl Iterator<Item = &'a Stat>) -> ProcessTree {
+        let members: Vec<_> = found.filter(|stat| !has_exited(stat)).map(describe).collect();
         self.known = members.iter().map(|member| member.id).collect();
-        Ok(ProcessTree { members })
+        ProcessTree { members }
     }
 }
 
@@ -124,4 +168,21 @@ fn describe(stat: &Stat) -> Process {
         terminal: stat.tty_nr,
         ..Process::default()
     }
+}
+
+#[test]
+fn following_children_finds_what_a_listing_does() {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    let script = "exec 3<&0; sh -c 'cat <&3 & echo; wait'; true";
+    let mut command = Command::new("sh");
+    let mut root = command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    root.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let mut lister = Lister::new(root.id() as i32, Outsiders::default());
+    let listed: Vec<_> = lister.list().unwrap().members.iter().map(|it| it.id.pid).collect();
+    let followed = lister.follow_children().map(|found| found.iter().map(|it| it.pid).collect::<Vec<_>>());
+    drop(root.stdin.take());
+    root.wait().unwrap();
+    assert_eq!((listed.len(), followed), (2, Some(listed)));
 }
