@@ -105,7 +105,7 @@ pub enum Subcommand {
         #[arg(long)]
         aws_health: bool,
     },
-    /// Diagnose a saved TF_LOG file or excerpt
+    /// Diagnose a saved CI log, console output or TF_LOG file
     Explain {
         /// The log, or - for stdin
         #[arg(value_name = "FILE|-")]

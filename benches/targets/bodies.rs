@@ -110,7 +110,6 @@ pub fn manifests(shop: &Workshop, megabytes: u64) {
         shop.turns(shop.pairs, [&format!("tfwatch -- {APPLY}"), APPLY], || shop.forget_state());
     time("tfwatch", &watched, "");
     beside("bare", &watched, &bare, "at most 1.1");
-    disk("tfwatch's peak disk", &watched, "20");
 }
 
 /// Makes `count` instances of the one in state, since an apply's time grows with the square of its size.

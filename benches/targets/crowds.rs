@@ -55,14 +55,14 @@ fn idle_load(shop: &Workshop, line: &str) {
     memory(&[cost], "32");
 }
 
-pub fn units(shop: &Workshop, count: usize) {
-    println!("units: a plan of {count} Terragrunt units of 20 resources, ten at once");
+pub fn units(shop: &Workshop, count: usize, resources: usize) {
+    println!("units: a plan of {count} Terragrunt units of {resources} resources, ten at once");
     shop.clear();
     for index in 0..count {
         let unit = shop.path(&format!("unit-{index}"));
         fs::create_dir(&unit).unwrap();
         fs::write(unit.join("terragrunt.hcl"), "").unwrap();
-        fs::write(unit.join("main.tf"), crate::workshop::random_ids(20)).unwrap();
+        fs::write(unit.join("main.tf"), crate::workshop::random_ids(resources)).unwrap();
     }
     let plan = "terragrunt run --all --non-interactive --parallelism 10 plan";
     shop.run(plan, 0);
@@ -70,5 +70,7 @@ pub fn units(shop: &Workshop, count: usize) {
     time("tfwatch", &watched, "");
     beside("bare", &watched, &bare, "at most 1");
     cpu_share(&watched);
+    let shims = watched.iter().map(|cost| 100.0 * cost.shim_cpu / (cost.all_cpu - cost.own_cpu));
+    figure("the shims' part of that", "%", shims, "");
     memory(&watched, "64");
 }

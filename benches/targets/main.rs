@@ -100,6 +100,9 @@ struct Options {
     /// Terragrunt units
     #[arg(long, default_value_t = 100)]
     units: usize,
+    /// Resources in each of them
+    #[arg(long, default_value_t = 20)]
+    unit_resources: usize,
     #[arg(long, hide = true)]
     tfwatch: PathBuf,
     #[arg(long, hide = true)]
@@ -132,7 +135,7 @@ fn main() {
             Row::LargeState => bodies::large_state(&shop, options.state_mb),
             Row::Idle => crowds::idle_after(&shop, options.terraforms),
             Row::Crowd => crowds::crowd(&shop, options.crowd),
-            Row::Units => crowds::units(&shop, options.units),
+            Row::Units => crowds::units(&shop, options.units, options.unit_resources),
             Row::Version => rows::version(&shop),
             Row::Hang => rows::hang(&shop, options.waiting, options.hang_seconds),
             Row::Pipe => rows::pipe(&shop, options.output_mb),

@@ -1,6 +1,6 @@
 //! Runs one command and finds what it cost, with tfwatch's own processes counted apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -25,6 +25,8 @@ pub struct Cost {
     /// CPU seconds of every process.
     pub all_cpu: f64,
     pub own_cpu: f64,
+    /// The part of `own_cpu` that shims and their witnesses took.
+    pub shim_cpu: f64,
     /// `own_cpu` as it grew.
     pub own_cpu_by_time: Vec<(Timestamp, f64)>,
     /// The most bytes that tfwatch's processes had resident together, with shared pages counted once.
@@ -48,6 +50,7 @@ impl Cost {
 struct Own {
     /// The CPU seconds of each of tfwatch's processes, as last seen.
     cpu: BTreeMap<i32, f64>,
+    shims: BTreeSet<i32>,
     /// Their memory in this round of sampling.
     memory: u64,
     provider_memory: u64,
@@ -88,6 +91,7 @@ pub fn measure(command: &mut Command, expected_code: i32, logs: &Path) -> Cost {
     Cost {
         all_cpu: children_cpu() - cpu_before,
         own_cpu: own.cpu(),
+        shim_cpu: own.shims.iter().filter_map(|pid| own.cpu.get(pid)).sum(),
         provider_memory: own.provider_memory,
         disk: cost.disk.max(allocated(logs)),
         ..cost
@@ -108,6 +112,7 @@ impl Own {
             if let Ok(time) = clock_getcpuclockid(Pid::from_raw(pid)).and_then(clock_gettime) {
                 self.cpu.insert(pid, Duration::from(time).as_secs_f64());
             }
+            self.shims.extend(matches!(name.trim(), "tfw-shim" | "tfw-witness").then_some(pid));
             self.memory += bytes("smaps_rollup", "Pss:");
         } else if name.starts_with("terraform-prov") {
             self.provider_memory = self.provider_memory.max(bytes("status", "VmHWM:"));

@@ -2,6 +2,7 @@
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use serde_json::Value;
 
 use super::twins::{INTERRUPTED_ONCE, ctrl_c, same, saved};
 use crate::support::apply::{HELD, HeldApply, RESOURCES, blockers};
@@ -58,6 +59,13 @@ fn running(command: &str) -> String {
     )
 }
 
+/// Why each Terraform was interrupted. Past the shim, the old Terragrunt `may_retry` once it is told of
+/// the stop. Only such a late Terraform has the reason `stop`.
+fn reasons(record: &Value, may_retry: bool) -> Vec<&str> {
+    let all = record["interrupts"].as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap());
+    all.filter(|reason| !may_retry || *reason != "stop").collect()
+}
+
 /// One unit is stuck, one works for longer than the window, and one is queued behind the stuck one.
 fn check_stack(terragrunt: Tool, tool: Tool, absolute_binary: bool) {
     let stack = Stack::new(terragrunt, tool, absolute_binary);
@@ -74,13 +82,7 @@ fn check_stack(terragrunt: Tool, tool: Tool, absolute_binary: bool) {
     assert_eq!((healthy.resources(), healthy.is_locked()), (vec!["work".to_owned()], false));
     stack.apply.assert_saved_as_interrupted();
     let record = stack.apply.record();
-    let mut reasons: Vec<_> =
-        record["interrupts"].as_array().unwrap().iter().map(|it| &it["reason"]).collect();
-    if terragrunt == OLD && absolute_binary {
-        // It may start its next Terraform past the shim, which is then interrupted as it starts.
-        reasons.retain(|reason| *reason != "stop");
-    }
-    assert_eq!(reasons, ["stall"], "{record:#}");
+    assert_eq!(reasons(&record, terragrunt == OLD && absolute_binary), ["stall"], "{record:#}");
     assert_eq!(blockers(&record), HELD);
     let unit = &record["blockers"][0]["unit"];
     assert!(
@@ -118,12 +120,10 @@ fn one_unit() {
         stack.apply.assert_saved_as_interrupted();
         let record = serde_json::from_str(&stack.apply.read("run.json")).unwrap();
         assert_eq!(blockers(&record), HELD);
-        // Past the shim, the old Terragrunt may start one more Terraform, which gets its own interrupt.
-        let may_retry = absolute_binary && terragrunt.0 == OLD.0;
-        let pids: Vec<_> = record["interrupts"].as_array().unwrap().iter().map(|it| &it["pid"]).collect();
-        assert!(
-            pids.len() == 1 || (may_retry && pids.len() == 2 && pids[0] != pids[1]),
-            "{} {absolute_binary}: {record:#}",
+        assert_eq!(
+            reasons(&record, terragrunt == OLD && absolute_binary),
+            ["sigint"],
+            "{}: {record:#}",
             terragrunt.0
         );
     }
@@ -162,8 +162,7 @@ fn a_unit_that_was_interrupted_from_elsewhere_gets_no_second_interrupt_beside_th
     run.signal(Signal::SIGINT);
     run.finish().assert_code(130);
     let record = stack.apply.record();
-    let reasons: Vec<_> = record["interrupts"].as_array().unwrap().iter().map(|it| &it["reason"]).collect();
-    assert_eq!(reasons, ["external", "sigint"]);
+    assert_eq!(reasons(&record, false), ["external", "sigint"]);
     assert_eq!((other.resources(), other.is_locked()), (vec!["work (tainted)".to_owned()], false));
     stack.apply.assert_saved_as_interrupted();
 }
