@@ -84,9 +84,11 @@ pub fn large_state(shop: &Workshop, megabytes: u64) {
     shop.run(APPLY, 0);
     copy_instance(shop, megabytes as usize);
     fs::write(shop.path("main.tf"), config(megabytes)).unwrap();
-    let [watched, bare] = shop.turns(shop.pairs, ["tfwatch -- terraform plan", "terraform plan"], || ());
+    let lines = ["tfwatch --", "", LOGGED].map(|prefix| format!("{prefix} terraform plan"));
+    let [watched, bare, logged] = shop.turns(shop.pairs, lines.each_ref().map(String::as_str), || ());
     time("tfwatch", &watched, "");
     beside("bare", &watched, &bare, "at most 1");
+    beside("its logs alone", &watched, &logged, "");
 }
 
 pub fn manifests(shop: &Workshop, megabytes: u64) {

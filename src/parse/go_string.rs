@@ -3,13 +3,28 @@
 use std::borrow::Cow;
 
 use bstr::{ByteSlice, ByteVec};
+use wide::u8x32;
 
 /// Splits `"a \"b\"" rest` into the string's value and the rest.
 #[inline(always)]
 pub fn split(text: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
     let rest = text.strip_prefix(b"\"")?;
-    let at = memchr::memchr2(b'"', b'\\', rest)?;
+    let at = quote_or_escape(rest)?;
     if rest[at] == b'"' { Some((Cow::Borrowed(&rest[..at]), &rest[at + 1..])) } else { split_escaped(rest) }
+}
+
+/// Most strings are so short that calling a general search would cost more than the search.
+#[inline(always)]
+fn quote_or_escape(text: &[u8]) -> Option<usize> {
+    let (chunks, rest) = text.as_chunks::<32>();
+    for (index, chunk) in chunks.iter().enumerate() {
+        let bytes = u8x32::from_array(*chunk);
+        let found = (bytes.simd_eq(u8x32::splat(b'"')) | bytes.simd_eq(u8x32::splat(b'\\'))).to_bitmask();
+        if found != 0 {
+            return Some(index * 32 + found.trailing_zeros() as usize);
+        }
+    }
+    Some(chunks.len() * 32 + memchr::memchr2(b'"', b'\\', rest)?)
 }
 
 fn split_escaped(mut rest: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {

@@ -60,7 +60,7 @@ impl<'a> JsonHead<'a> {
         {
             head.rest = rest;
             let JsonValue::Text(value) = value else { continue };
-            match key {
+            match &*key {
                 b"@level" => head.level = value,
                 b"@message" => head.message = value,
                 b"@module" => head.module = value,
@@ -80,10 +80,9 @@ enum JsonValue<'a> {
 
 /// Splits `"key":value,rest`. Going by hand costs a quarter of building a map of the line.
 #[inline(always)]
-fn field(text: &[u8]) -> Option<(&[u8], JsonValue<'_>, &[u8])> {
-    let text = text.strip_prefix(b"\"")?;
-    let (key, rest) = text.split_at(text.iter().position(|&byte| byte == b'"')?);
-    let rest = rest.strip_prefix(b"\":")?.trim_ascii_start();
+fn field(text: &[u8]) -> Option<(Cow<'_, [u8]>, JsonValue<'_>, &[u8])> {
+    let (key, rest) = go_string::split(text)?;
+    let rest = rest.strip_prefix(b":")?.trim_ascii_start();
     let (value, rest) = match rest.first()? {
         b'"' => go_string::split(rest).map(|(value, rest)| (JsonValue::Text(value), rest))?,
         first => {
@@ -153,7 +152,7 @@ impl<'a> JsonHead<'a> {
         text.push(b':');
         let mut rest = self.rest;
         while let Some((key, value, after)) = field(rest) {
-            append_field(text, key, &value);
+            append_field(text, &key, &value);
             rest = after;
         }
     }

@@ -37,7 +37,8 @@ pub struct Recorder {
     report_file: Option<PathBuf>,
     report_stream: Option<File>,
     has_failed_to_save: bool,
-    next_refresh: Moment,
+    /// When it was last refreshed, and the CPU time that took.
+    refreshed: Option<(Moment, Duration)>,
     saved: Option<(Moment, Record)>,
     hooks: Vec<JoinHandle<Result<(), String>>>,
 }
@@ -80,7 +81,7 @@ impl Recorder {
             report_file: launch.args.report.clone(),
             report_stream: launch.report_stream.take(),
             has_failed_to_save: false,
-            next_refresh: Moment::default(),
+            refreshed: None,
             saved: None,
             hooks: Vec::new(),
         }
@@ -124,16 +125,15 @@ impl Recorder {
     }
 
     pub fn refresh_soon(&mut self) {
-        (self.next_refresh, self.saved) = (Moment::default(), None);
+        (self.refreshed, self.saved) = (None, None);
     }
 
-    /// Saves what is in flight if that has changed, and returns its headline if so. A large graph
-    /// is looked at less often, so that this stays a thousandth of a core.
-    pub fn refresh(&mut self, guard: &mut Guard, now: Moment) -> Option<String> {
+    /// Saves what is in flight if that has changed, and returns its headline if so.
+    pub fn refresh(&mut self, guard: &mut Guard, trace_grew_at: Moment, now: Moment) -> Option<String> {
         if self.history.advance(&self.store, &self.record, guard, now) {
             self.refresh_soon();
         }
-        if now < self.next_refresh {
+        if self.refreshed.is_some_and(|(at, cost)| now.since(at) < refresh_pause(cost, trace_grew_at < at)) {
             return None;
         }
         let start = thread_cpu_time();
@@ -154,9 +154,7 @@ impl Recorder {
                 && saved.forecast() == self.record.forecast()
                 && saved.stalls == self.record.stalls
         });
-        self.next_refresh = Moment(
-            now.0 + (thread_cpu_time().saturating_sub(start) * 1000).clamp(SOONEST_REFRESH, LATEST_REFRESH),
-        );
+        self.refreshed = Some((now, thread_cpu_time().saturating_sub(start)));
         if is_current {
             return None;
         }
@@ -238,6 +236,13 @@ impl Recorder {
         self.failures.extend(ended.filter_map(|hook| hook.join().ok()?.err()));
         self.alerts.reap(&mut self.failures) && self.hooks.is_empty()
     }
+}
+
+/// A large run is looked at less often, so that this stays a thousandth of a core, and less often still
+/// while its traces are quiet.
+fn refresh_pause(cost: Duration, is_quiet: bool) -> Duration {
+    let slowing = if is_quiet { 4 } else { 1 };
+    (cost * 1000 * slowing).clamp(SOONEST_REFRESH, LATEST_REFRESH * slowing)
 }
 
 /// On a full disk `errored.tfstate` is empty or cut short, and pushing it would do harm.

@@ -119,7 +119,7 @@ impl Supervisor {
             None
         };
         self.pace.time_left = [verdict.time_left, until_timeout].into_iter().flatten().min();
-        if let Some(headline) = self.recorder.refresh(&mut self.guard, now)
+        if let Some(headline) = self.recorder.refresh(&mut self.guard, self.pace.trace_grew_at, now)
             && self.recorder.record.service.is_some()
         {
             self.links.send(OWNER, Reply::Status(headline));

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use nix::sys::signal::{Signal, kill};
@@ -93,7 +94,10 @@ impl Identity {
     }
 
     pub fn variable(self, name: &str) -> Option<std::ffi::OsString> {
-        Entry::new(self.pid).ok()?.environ().ok()?.remove(OsStr::new(name))
+        let all = fs::read(self.path("environ")).ok()?;
+        let mut entries = all.split(|&byte| byte == 0);
+        let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        Some(OsStr::from_bytes(value).into())
     }
 }
 
