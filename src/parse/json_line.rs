@@ -72,6 +72,8 @@ impl<'a> JsonHead<'a> {
     }
 }
 
+type JsonKey<'a> = Cow<'a, [u8]>;
+
 enum JsonValue<'a> {
     Text(Cow<'a, [u8]>),
     /// Anything else, as it is written.
@@ -80,7 +82,7 @@ enum JsonValue<'a> {
 
 /// Splits `"key":value,rest`. Going by hand costs a quarter of building a map of the line.
 #[inline(always)]
-fn field(text: &[u8]) -> Option<(Cow<'_, [u8]>, JsonValue<'_>, &[u8])> {
+fn field(text: &[u8]) -> Option<(JsonKey<'_>, JsonValue<'_>, &[u8])> {
     let (key, rest) = go_string::split(text)?;
     let rest = rest.strip_prefix(b":")?.trim_ascii_start();
     let (value, rest) = match rest.first()? {
