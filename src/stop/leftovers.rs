@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{NonTerraform, choice};
-use crate::process::{Identity, Process, ProcessTree};
+use crate::process::{Identity, Process, ProcessTree, Role};
 use crate::time::Moment;
 
 /// A leftover that handles SIGINT has this long to answer it.
@@ -13,6 +13,9 @@ const TO_ANSWER: Duration = Duration::from_secs(10);
 
 /// The time from SIGTERM to SIGKILL, and from that to giving up on one that cannot be killed.
 const TO_EXIT: Duration = Duration::from_secs(2);
+
+/// Up to 1.0 the outer process writes the trace, so it can show a cancel this much later than its effect.
+const OUTER_LAG: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SweepStep {
@@ -25,15 +28,25 @@ pub enum SweepStep {
 pub struct Leftovers {
     /// Each process of cut work, and the Terraform that started it.
     started_by: FxHashMap<Identity, Identity>,
+    /// When each was first seen to have left a Terraform that had yet to cancel its work.
+    left_at: FxHashMap<Identity, Moment>,
     swept: FxHashMap<Identity, (SweepStep, Moment)>,
 }
 
 impl Leftovers {
     /// Notes what runs below a Terraform that is being stopped. Until it `has_cancelled` its work, a
     /// process that leaves it was detached by a provisioner that finished, and is not tfwatch's to end.
-    pub fn follow(&mut self, tree: &ProcessTree, terraform: Identity, has_cancelled: bool) {
+    pub fn follow(&mut self, tree: &ProcessTree, terraform: Identity, has_cancelled: bool, now: Moment) {
         if !has_cancelled {
-            self.forget(terraform);
+            let mut outers = tree.members.iter().filter(|it| it.role == Role::OuterTerraform);
+            let is_old = outers.any(|outer| tree.descendants(outer.id).any(|it| it.id == terraform));
+            let lag = if is_old { OUTER_LAG } else { Duration::ZERO };
+            let below: FxHashSet<_> = tree.descendants(terraform).map(|it| it.id).collect();
+            self.started_by.retain(|id, started_by| {
+                *started_by != terraform
+                    || below.contains(id)
+                    || now.since(*self.left_at.entry(*id).or_insert(now)) < lag
+            });
         }
         self.started_by.extend(tree.descendants(terraform).map(|it| (it.id, terraform)));
     }
@@ -66,6 +79,7 @@ impl Leftovers {
         let runs = |terraform: Identity| tree.terraforms().any(|it| it.id == terraform);
         self.started_by =
             known.into_values().filter(|&(id, terraform)| runs(terraform) || !is_spared(id)).collect();
+        self.left_at.retain(|id, _| self.started_by.contains_key(id));
         self.swept.retain(|id, _| self.started_by.contains_key(id));
     }
 
@@ -122,7 +136,7 @@ mod tests {
         ];
         for (drawing, has_cancelled) in looks {
             let tree = tree(drawing);
-            leftovers.follow(&tree, id("terraform"), has_cancelled);
+            leftovers.follow(&tree, id("terraform"), has_cancelled, at(0));
             leftovers.refresh(&tree, |process| process == id("agent"));
             assert_eq!(leftovers.sweep(&tree, true, |_| false, at(0)), []);
         }
@@ -144,12 +158,25 @@ mod tests {
             (false, true, vec![(0, Interrupt)]),
         ] {
             let mut leftovers = Leftovers::default();
-            leftovers.follow(&tree("terraform\n sleep"), id("terraform"), true);
+            leftovers.follow(&tree("terraform\n sleep"), id("terraform"), true, at(0));
             let tree = tree("sleep");
             let look =
                 |now| leftovers.sweep(&tree, may_end, |_| ignores, at(now)).pop().map(|it| (now, it.1));
             assert_eq!((0..30).filter_map(look).collect::<Vec<_>>(), expected);
             assert_eq!(leftovers.is_empty(), may_end);
+        }
+    }
+
+    #[test]
+    fn an_old_terraforms_cancel_counts_although_its_trace_shows_it_late() {
+        let (before, after) = (tree("outer\n terraform\n  sh\n   sleep"), tree("outer\n terraform\nsleep"));
+        for (shown_after, expected) in [(1, "sleep"), (5, "")] {
+            let mut leftovers = Leftovers::default();
+            leftovers.follow(&before, id("terraform"), false, at(0));
+            for second in 1..=shown_after + 1 {
+                leftovers.follow(&after, id("terraform"), second > shown_after, at(second));
+            }
+            assert_eq!(names(leftovers.orphans(&after, id("terraform")), &after), expected);
         }
     }
 }

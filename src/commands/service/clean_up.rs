@@ -86,7 +86,7 @@ fn stop_terraforms(
             return Ok(tree);
         }
         for terraform in tree.terraforms().filter(|it| !choice::runs_terraform(&tree, it.id)) {
-            leftovers.follow(&tree, terraform.id, true);
+            leftovers.follow(&tree, terraform.id, true, Moment::default());
             ledger.interrupt(terraform.id, Reason::Killed);
         }
         std::thread::sleep(LOOK_EVERY);

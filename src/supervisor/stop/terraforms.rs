@@ -146,7 +146,7 @@ impl Supervisor {
             });
             // Only a change runs provisioners, and Terraform logs when it cancels those.
             let has_cancelled = !matches!(seen, Some((KillRisk::Changes(_) | KillRisk::StateWrite, false)));
-            self.interrupter.leftovers.follow(&self.tree, id, has_cancelled);
+            self.interrupter.leftovers.follow(&self.tree, id, has_cancelled, now);
             self.interrupter.sessions.extend(id.session());
             self.interrupter.reasons.insert(id, reason);
             self.interrupter.targets.push(Target {
