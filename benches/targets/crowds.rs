@@ -10,8 +10,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::figures::{beside, cpu_share, figure, memory, time};
 use crate::workshop::{APPLY, Workshop, provisioned};
 
-/// Long enough to hold a refresh of the record, however rare those are.
-const IDLE_SECONDS: i64 = 45;
+const IDLE_SECONDS: i64 = 12;
 
 pub fn idle_after(shop: &Workshop, runs: usize) {
     println!("idle: a script that sleeps after it has run Terraform {runs} times");
