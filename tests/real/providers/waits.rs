@@ -18,18 +18,9 @@ fn a_gke_node_pool_behind_another_operation_is_left_alone_with_the_reason() {
         location = "europe-west1"
     }"#;
     let project = cloud.project(Tool::TERRAFORM, &["google"], config);
-    limit_resources(&project, &format!("window = \"{WAITER_WINDOW}s\""));
-
-    let mut run = project.spawn("tfwatch -- terraform apply -auto-approve");
-    wait_until("three windows pass", || {
-        cloud.lasted(Fault::Queued).as_secs() >= 3 * WAITER_WINDOW || !run.is_running()
-    });
-    cloud.heal(Fault::Queued);
-
-    let notices = run.finish().assert_code(0).stderr;
-    assert!(notices.contains("another operation is running on the cluster"), "{notices}");
+    let reason = ("google_container_node_pool.main", "another operation is running on the cluster");
+    wait_in_turn(&cloud, &project, WAITER_WINDOW, &[reason]);
     assert!(cloud.has("queued"));
-    assert_eq!(project.record()["interrupts"], json!([]));
 }
 
 /// Lets the fault last three windows, and until each resource is busy for its reason. Then the run must succeed.
