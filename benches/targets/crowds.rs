@@ -10,7 +10,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::figures::{beside, cpu_share, figure, memory, time};
 use crate::workshop::{APPLY, Workshop, provisioned};
 
-const IDLE_SECONDS: i64 = 12;
+/// Long enough to hold the slowest thing that a quiet run repeats, the refresh of a large record.
+const IDLE_SECONDS: i64 = 45;
 
 pub fn idle_after(shop: &Workshop, runs: usize) {
     println!("idle: a script that sleeps after it has run Terraform {runs} times");

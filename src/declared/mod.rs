@@ -8,7 +8,7 @@ pub mod configuration;
 mod expression;
 mod functions;
 pub mod instance;
-mod module;
+pub mod module;
 pub mod stored;
 #[cfg(test)]
 mod tests;

@@ -34,13 +34,10 @@ impl ModuleBlocks {
     pub fn load(files: &dyn ProjectFiles, directory: &Path, is_tofu: bool) -> Self {
         let mut module = Self::default();
         let all = files.list(directory);
-        let is_loaded = |name: &&String| match name.trim_end_matches(".json").rsplit_once('.') {
-            _ if name.starts_with('.') => false,
+        let is_loaded = |name: &&String| match stem_and_language(name) {
             Some((_, "tofu")) => is_tofu,
-            Some((stem, "tf")) => {
-                !is_tofu || !all.contains(&format!("{stem}.tofu{}", &name[stem.len() + 3..]))
-            }
-            _ => false,
+            Some((stem, _)) => !is_tofu || !all.contains(&format!("{stem}.tofu{}", &name[stem.len() + 3..])),
+            None => false,
         };
         let mut names: Vec<_> = all.iter().filter(is_loaded).collect();
         names.sort_by_key(|name| (is_override(name), *name));
@@ -70,9 +67,14 @@ impl ModuleBlocks {
     }
 }
 
+/// Of a configuration file's name: `main` and `tf` for `main.tf.json`. `None` for any other file.
+pub fn stem_and_language(file: &str) -> Option<(&str, &str)> {
+    let parts = file.strip_suffix(".json").unwrap_or(file).rsplit_once('.');
+    parts.filter(|(_, language)| ["tf", "tofu"].contains(language) && !file.starts_with('.'))
+}
+
 fn is_override(file: &str) -> bool {
-    let stem = Path::new(file.trim_end_matches(".json")).file_stem().unwrap_or_default().to_string_lossy();
-    stem == "override" || stem.ends_with("_override")
+    stem_and_language(file).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
 }
 
 /// The attribute that it sets. A dynamic block is named by its label.

@@ -220,7 +220,7 @@ impl<'a> Witness<'a> {
         }
         terraform.has_walked
             || printed.planned.or(printed.completed).is_some()
-            || !printed.ended.is_empty()
+            || printed.ended_count() > 0
             || !printed.unended.is_empty()
             || printed.lock_not_acquired()
             || printed.lock_not_released()

@@ -34,6 +34,15 @@ pub fn skip(mut text: &[u8]) -> &[u8] {
     text
 }
 
+/// The text without the colour resets at its end.
+#[inline(always)]
+pub fn without_final_resets(mut text: &[u8]) -> &[u8] {
+    while let Some(rest) = text.strip_suffix(b"\x1b[0m") {
+        text = rest;
+    }
+    text
+}
+
 /// The line without colours that have lost their escape character.
 pub fn strip_pasted(mut line: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(line.len());
@@ -58,8 +67,11 @@ pub fn strip_pasted(mut line: &[u8]) -> Vec<u8> {
 }
 
 /// Splits `[1;31mrest` into its code and the rest.
-#[inline]
+#[inline(always)]
 fn split_colour(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    if let [b'[', b'0'..=b'9', b'm', rest @ ..] = text {
+        return Some((&text[1..2], rest));
+    }
     let text = text.strip_prefix(b"[")?;
     let (code, rest) = text.split_at(text.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b';'))?);
     Some((code, rest.strip_prefix(b"m").filter(|_| !code.is_empty())?))

@@ -13,6 +13,14 @@ pub fn split(text: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
     if rest[at] == b'"' { Some((Cow::Borrowed(&rest[..at]), &rest[at + 1..])) } else { split_escaped(rest) }
 }
 
+/// The same for a string without escapes, and `None` for any other.
+#[inline(always)]
+pub fn split_plain(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let rest = text.strip_prefix(b"\"")?;
+    let (value, rest) = rest.split_at(quote_or_escape(rest)?);
+    Some((value, rest.strip_prefix(b"\"")?))
+}
+
 /// Most strings are so short that calling a general search would cost more than the search.
 #[inline(always)]
 fn quote_or_escape(text: &[u8]) -> Option<usize> {

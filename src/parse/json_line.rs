@@ -108,6 +108,20 @@ pub fn parse<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<LogLine<'a>> {
     LogLine::parse(text)
 }
 
+/// The time of an entry in which a provider's SDK logs a step of its own. Those are most of a log, so they
+/// are recognised as the SDK writes them, with no decoding. One in any other form is read like the rest.
+#[inline(always)]
+pub fn sdk_step_time(line: &[u8]) -> Option<&[u8]> {
+    let (_, rest) = go_string::split_plain(line.strip_prefix(b"{\"@caller\":")?)?;
+    let (message, rest) = go_string::split_plain(
+        rest.strip_prefix(b",\"@level\":\"trace\",\"@message\":")
+            .or_else(|| rest.strip_prefix(b",\"@level\":\"debug\",\"@message\":"))?,
+    )?;
+    let (module, rest) = go_string::split_plain(rest.strip_prefix(b",\"@module\":")?)?;
+    let (stamp, _) = go_string::split_plain(rest.strip_prefix(b",\"@timestamp\":")?)?;
+    (module.starts_with(b"sdk") && is_sdk_step(message) && is_time(stamp)).then_some(stamp)
+}
+
 impl<'a> JsonHead<'a> {
     /// That of a `TF_LOG=JSON` entry, and of no other line.
     #[inline(always)]
@@ -115,15 +129,6 @@ impl<'a> JsonHead<'a> {
         let head = Self::of(Some(line).filter(|line| starts_entry(line))?);
         // `-json` output has the same shape.
         (!head.module.ends_with(b".ui") && is_time(&head.timestamp)).then_some(head)
-    }
-
-    /// Its time, if it is one of the steps that a provider's SDK logs.
-    #[inline(always)]
-    pub fn sdk_step_time(&self) -> Option<&'a [u8]> {
-        match self.timestamp {
-            Cow::Borrowed(stamp) if !self.module.is_empty() && is_sdk_step(&self.message) => Some(stamp),
-            _ => None,
-        }
     }
 
     /// Appends the entry as the text format would have had it, so that there is one form to read.

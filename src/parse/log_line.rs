@@ -73,21 +73,49 @@ impl<'a> LogLine<'a> {
 /// The length of the time that the line starts with, if a space follows it.
 #[inline(always)]
 fn time_length(line: &[u8]) -> Option<usize> {
-    let start = line.first_chunk::<20>().filter(|start| start[0].is_ascii_digit() && start[13] == b':')?;
-    match (start[4], start[10]) {
-        (b'-', b'T') if matches!(line.get(22..25), Some([b'0'..=b'9', b'Z', b' '])) => Some(24),
-        (b'-', b'T') => Some(19 + line[19..].iter().take(17).position(|&byte| byte == b' ')?),
-        (b'/', b' ') if start[19] == b' ' => Some(19),
-        _ => None,
+    match time_form(line)? {
+        TimeForm::Iso if matches!(line.get(22..25), Some([b'0'..=b'9', b'Z', b' '])) => Some(24),
+        TimeForm::Iso => Some(
+            TO_SECONDS
+                + line[TO_SECONDS..].iter().take(MOST_AFTER_SECONDS + 1).position(|&byte| byte == b' ')?,
+        ),
+        TimeForm::Old => (line.get(TO_SECONDS) == Some(&b' ')).then_some(TO_SECONDS),
     }
 }
 
 /// Whether this is a time that a line may start with.
 #[inline(always)]
 pub fn is_time(text: &[u8]) -> bool {
-    let mut spaced = [b' '; 36];
-    spaced.get_mut(..text.len()).map(|start| start.copy_from_slice(text)).is_some()
-        && time_length(&spaced) == Some(text.len())
+    match time_form(text) {
+        Some(TimeForm::Iso) => {
+            let rest = &text[TO_SECONDS..];
+            rest.len() <= MOST_AFTER_SECONDS && rest.iter().all(|&byte| byte != b' ')
+        }
+        Some(TimeForm::Old) => text.len() == TO_SECONDS,
+        None => false,
+    }
+}
+
+enum TimeForm {
+    /// `2025-01-10T19:38:57`, and then perhaps a fraction and a zone.
+    Iso,
+    /// `2020/07/17 23:44:49`
+    Old,
+}
+
+/// The length of a time up to its seconds, and the most that may follow them.
+const TO_SECONDS: usize = 19;
+const MOST_AFTER_SECONDS: usize = 16;
+
+#[inline(always)]
+fn time_form(text: &[u8]) -> Option<TimeForm> {
+    let start =
+        text.first_chunk::<TO_SECONDS>().filter(|start| start[0].is_ascii_digit() && start[13] == b':')?;
+    match (start[4], start[10]) {
+        (b'-', b'T') => Some(TimeForm::Iso),
+        (b'/', b' ') => Some(TimeForm::Old),
+        _ => None,
+    }
 }
 
 #[inline(always)]

@@ -2,12 +2,13 @@
 //! the rest can be done for several blocks at once.
 
 use std::borrow::Cow;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use bstr::ByteSlice;
 
 use super::core_event::CoreEvent;
-use super::json_line::JsonHead;
+use super::json_line::{self, JsonHead};
 use super::log_line::{self, LogLine};
 use super::output_event::WorkEvent;
 use super::{MAX_LINE, colours, lines, output};
@@ -79,34 +80,46 @@ impl LineBlock<'_> {
         self.spare.clear();
         for text in [&self.joined[..], self.rest] {
             let may_be_marked = is_marked(text);
-            let mut filler_start = 0;
+            let mut fillers = Fillers::default();
             for place in lines::complete(text) {
                 let line = text[place.clone()].trim_ascii_end();
                 if line.len() > MAX_LINE {
-                    lines.push(SavedLine::TooLong);
-                } else if let Some(entry) = (!may_be_marked).then(|| LogLine::parse(line)).flatten() {
-                    SavedLine::of_entry(entry, |line| lines.push(line));
-                } else if is_filler(line) {
-                    if let Some(SavedLine::Filler { lines, count }) =
-                        lines.last_mut().filter(|_| place.start > 0)
-                    {
-                        (*lines, *count) = (&text[filler_start..=place.end], *count + 1);
-                    } else {
-                        filler_start = place.start;
-                        lines.push(SavedLine::Filler { lines: &text[place.start..=place.end], count: 1 });
-                    }
+                    fillers.end(&text[..place.start], &mut lines);
+                    push(&mut lines, SavedLine::TooLong);
+                    continue;
+                }
+                if let Some(entry) = (!may_be_marked).then(|| LogLine::parse(line)).flatten() {
+                    fillers.end(&text[..place.start], &mut lines);
+                    SavedLine::of_entry(entry, |line| push(&mut lines, line));
+                    continue;
+                }
+                if let Some(stamp) = json_line::sdk_step_time(line) {
+                    fillers.end(&text[..place.start], &mut lines);
+                    push(&mut lines, SavedLine::SdkStep { stamp });
+                    continue;
+                }
+                let is_dated = line.first().is_some_and(u8::is_ascii_digit);
+                let (job_stamp, printed) =
+                    is_dated.then(|| split_job_stamp(line)).flatten().unwrap_or((&[], line));
+                let printed = colours::skip(printed);
+                if is_filler(printed) {
+                    fillers.add(place.start);
+                    continue;
+                }
+                fillers.end(&text[..place.start], &mut lines);
+                if let Some(text) = plain_sentence(printed) {
+                    SavedLine::of_text(text, job_stamp, |line| push(&mut lines, line));
+                    continue;
+                }
+                if let Some(range) = clean(line, may_be_marked, self.spare) {
+                    // It can be read once `spare` has stopped growing. Any variant keeps its place till then.
+                    rewritten.push((lines.len(), range));
+                    push(&mut lines, SavedLine::TooLong);
                 } else {
-                    match clean(line, may_be_marked, self.spare) {
-                        Cleaned::Unchanged => lines.push(SavedLine::of(line)),
-                        Cleaned::SdkStep { stamp } => lines.push(SavedLine::SdkStep { stamp }),
-                        // It can be read once `spare` has stopped growing. Any variant keeps its place till then.
-                        Cleaned::Rewritten(range) => {
-                            rewritten.push((lines.len(), range));
-                            lines.push(SavedLine::TooLong);
-                        }
-                    }
+                    lines.push(SavedLine::of(line));
                 }
             }
+            fillers.end(text, &mut lines);
         }
         for (index, range) in rewritten {
             lines[index] = SavedLine::of(&self.spare[range]);
@@ -115,21 +128,66 @@ impl LineBlock<'_> {
     }
 }
 
+/// Builds the line in its place. `Vec::push` would first copy it to the stack, to drop it should growing
+/// fail, and that copy costs a fifth of parsing it.
 #[inline(always)]
-fn is_filler(line: &[u8]) -> bool {
-    let text = if line.first().is_some_and(u8::is_ascii_digit) {
-        split_job_stamp(line).map_or(line, |it| it.1)
-    } else {
-        line
-    };
-    match colours::skip(text) {
-        [] => true,
+fn push<'a>(lines: &mut Vec<SavedLine<'a>>, line: SavedLine<'a>) {
+    let line = ManuallyDrop::new(line);
+    lines.reserve(1);
+    lines.push(ManuallyDrop::into_inner(line));
+}
+
+/// The run of filler lines that has yet to be stored.
+#[derive(Default)]
+struct Fillers {
+    start: usize,
+    count: u64,
+}
+
+impl Fillers {
+    #[inline(always)]
+    fn add(&mut self, start: usize) {
+        if self.count == 0 {
+            self.start = start;
+        }
+        self.count += 1;
+    }
+
+    /// Stores the run, which goes on to the end of `text`.
+    #[inline(always)]
+    fn end<'a>(&mut self, text: &'a [u8], lines: &mut Vec<SavedLine<'a>>) {
+        if self.count > 0 {
+            push(
+                lines,
+                SavedLine::Filler { lines: &text[self.start..], count: std::mem::take(&mut self.count) },
+            );
+        }
+    }
+}
+
+/// `printed` is a line without the job's time and the colours before it.
+#[inline(always)]
+fn is_filler(printed: &[u8]) -> bool {
+    match printed {
+        [] | [b' ', b' ', b' ', ..] => true,
         [b' ', b' ', rest @ ..] => match colours::skip(rest) {
-            [b'#', ..] => line.ends_with(b" will be created") || line.ends_with(b" in-place"),
+            [b'#', ..] => rest.ends_with(b" will be created") || rest.ends_with(b" in-place"),
             rest => !output::may_tell_after_indent(rest),
         },
         _ => false,
     }
+}
+
+/// The text of a line that starts as an address does and has colours only around it. That is how
+/// Terraform prints progress, so most of an apply's output is read where it lies.
+#[inline(always)]
+fn plain_sentence(printed: &[u8]) -> Option<&[u8]> {
+    if !printed.first()?.is_ascii_lowercase() {
+        return None;
+    }
+    let text = colours::without_final_resets(printed).trim_ascii_end();
+    // A tab may follow a job's name.
+    memchr::memchr3(0x1b, NO_BREAK_SPACE.as_bytes()[0], b'\t', text).is_none().then_some(text)
 }
 
 /// Whether it may have colours or no-break spaces.
@@ -138,28 +196,13 @@ fn is_marked(text: &[u8]) -> bool {
     memchr::memchr2(0x1b, NO_BREAK_SPACE.as_bytes()[0], text).is_some()
 }
 
-enum Cleaned<'a> {
-    Unchanged,
-    /// A JSON entry that is not worth rewriting.
-    SdkStep {
-        stamp: &'a [u8],
-    },
-    Rewritten(Range<usize>),
-}
-
-/// Appends the line as a clean text log would have it, unless it is clean.
+/// Appends the line as a clean text log would have it, and returns where. `None` if it is clean.
 #[inline(always)]
-fn clean<'a>(line: &'a [u8], may_be_marked: bool, spare: &mut Vec<u8>) -> Cleaned<'a> {
+fn clean(line: &[u8], may_be_marked: bool, spare: &mut Vec<u8>) -> Option<Range<usize>> {
     let start = spare.len();
     if !(may_be_marked && is_marked(line)) {
-        let Some(head) = JsonHead::of_entry(line) else { return Cleaned::Unchanged };
-        return match head.sdk_step_time() {
-            Some(stamp) => Cleaned::SdkStep { stamp },
-            None => {
-                head.rewrite(spare);
-                Cleaned::Rewritten(start..spare.len())
-            }
-        };
+        JsonHead::of_entry(line)?.rewrite(spare);
+        return Some(start..spare.len());
     }
     colours::strip_into(line, spare);
     if spare[start..].contains(&NO_BREAK_SPACE.as_bytes()[0]) {
@@ -167,18 +210,15 @@ fn clean<'a>(line: &'a [u8], may_be_marked: bool, spare: &mut Vec<u8>) -> Cleane
         spare.truncate(start);
         spare.extend(spaced);
     }
-    Cleaned::Rewritten(start..start + spare[start..].trim_ascii_end().len())
+    Some(start..start + spare[start..].trim_ascii_end().len())
 }
 
 impl<'a> SavedLine<'a> {
     /// What a filler is when it is read like any other line.
     pub fn cleaned(line: &'a [u8], spare: &'a mut Vec<u8>) -> Self {
         spare.clear();
-        match clean(line, true, spare) {
-            Cleaned::Unchanged => Self::of(line),
-            Cleaned::SdkStep { stamp } => Self::SdkStep { stamp },
-            Cleaned::Rewritten(range) => Self::of(&spare[range]),
-        }
+        let rewritten = clean(line, true, spare);
+        Self::of(rewritten.map_or(line, |range| &spare[range]))
     }
 
     #[inline(always)]
@@ -187,7 +227,9 @@ impl<'a> SavedLine<'a> {
             Some(entry) => entry,
             None => {
                 let (job_stamp, text) = split_job_stamp(line).unwrap_or((&[], line));
-                let Some(entry) = LogLine::parse(text) else { return Self::of_text(text, job_stamp) };
+                let Some(entry) = LogLine::parse(text) else {
+                    return Self::of_text(text, job_stamp, |line| line);
+                };
                 entry
             }
         };
@@ -195,15 +237,14 @@ impl<'a> SavedLine<'a> {
     }
 
     #[inline(always)]
-    fn of_text(text: &'a [u8], job_stamp: &'a [u8]) -> Self {
+    fn of_text<T>(text: &'a [u8], job_stamp: &'a [u8], store: impl FnOnce(Self) -> T) -> T {
         match (!has_pasted_colours(text)).then(|| output::progress(text)).flatten() {
-            Some((address, event)) => Self::Progress { text, job_stamp, address, event },
-            None => Self::Text { text, job_stamp },
+            Some((address, event)) => store(Self::Progress { text, job_stamp, address, event }),
+            None => store(Self::Text { text, job_stamp }),
         }
     }
 
-    /// Passes on each variant by itself, so that it is built where it is stored: moving the largest
-    /// variant's size costs more than parsing a line.
+    /// Passes on each variant by itself, so that [`push`] can build it in its place.
     #[inline(always)]
     fn of_entry<T>(entry: LogLine<'a>, store: impl FnOnce(Self) -> T) -> T {
         let LogLine { stamp, source, text, .. } = entry;
@@ -219,16 +260,13 @@ impl<'a> SavedLine<'a> {
 
 /// Takes off the time before each line of a job's log: `TIME ` in GitHub Actions and Azure DevOps,
 /// `JOB<tab>STEP<tab>TIME ` from `gh run view`, `TIME 01O ` in GitLab and `[TIME] ` in Jenkins.
-#[inline]
+#[inline(always)]
 fn split_job_stamp(line: &[u8]) -> Option<(&[u8], &[u8])> {
     if let Some((stamp, rest)) = line.strip_prefix(b"[").and_then(split_time) {
         let rest = rest.strip_prefix(b"]")?;
         return Some((stamp, rest.strip_prefix(b" ").unwrap_or(rest)));
     }
-    let (stamp, rest) = split_time(line).or_else(|| {
-        let tab = memchr::memchr_iter(b'\t', line).nth(1)?;
-        split_time(line[tab + 1..].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line[tab + 1..]))
-    })?;
+    let (stamp, rest) = split_time(line).or_else(|| split_job_step_and_time(line))?;
     Some(match rest {
         [b' ', b'0'..=b'9', b'0'..=b'9', b'O' | b'E'] | [] => (stamp, &[]),
         [b' ', b'0'..=b'9', b'0'..=b'9', b'O' | b'E', b' ' | b'+', text @ ..] | [b' ', text @ ..] => {
@@ -238,8 +276,14 @@ fn split_job_stamp(line: &[u8]) -> Option<(&[u8], &[u8])> {
     })
 }
 
+#[inline(never)]
+fn split_job_step_and_time(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let rest = &line[memchr::memchr_iter(b'\t', line).nth(1)? + 1..];
+    split_time(rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest))
+}
+
 /// Splits after a time such as `2025-03-01T10:58:40.1000000Z`.
-#[inline]
+#[inline(always)]
 fn split_time(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let start = text.first_chunk::<20>()?;
     if (start[4], start[10], start[13]) != (b'-', b'T', b':') || !start[0].is_ascii_digit() {

@@ -7,7 +7,7 @@ use crate::address::Kind;
 use crate::diagnosis::blockers::InFlight;
 use crate::parse::output_event::Awaited;
 use crate::record::{Action, Api, Cause, Phase, Program};
-use crate::state::printed::{Change, ChangeResult, EndedChange};
+use crate::state::printed::{Change, ChangeResult};
 use crate::state::vertex::Fate;
 use crate::{masking, text};
 
@@ -108,18 +108,12 @@ impl SavedRun {
         (work.blocker.cause, work.blocker.detail) = (change.cause, detail);
         work.blocker.action = Some(change.action);
         work.fate = change.action.is_change().then(|| self.fate(address));
-        let id_at_end = self.ended_after_interrupt(address).and_then(|ended| ended.id.clone());
-        work.remote_id = change.id.clone().or(id_at_end);
+        work.remote_id = change.id.as_ref().or(self.late_ids.get(address)).cloned();
         work
     }
 
-    fn ended_after_interrupt(&self, address: &str) -> Option<&EndedChange> {
-        let printed = &self.terraform.printed;
-        printed.ended.get(address).filter(|_| !printed.unended.contains_key(address))
-    }
-
     fn fate(&self, address: &str) -> Fate {
-        match self.ended_after_interrupt(address).map(|ended| ended.result) {
+        match self.terraform.printed.result_of(address) {
             Some(ChangeResult::Errored) => Fate::Failed,
             Some(ChangeResult::Completed | ChangeResult::HalfReplaced) => Fate::Completed,
             None => Fate::Unknown,

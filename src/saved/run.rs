@@ -61,6 +61,8 @@ pub struct SavedRun {
     pub job_end: Option<JobEnd>,
     /// The time of the latest `Still ...` line, up to the interrupt.
     pub still_at: Option<Moment>,
+    /// The ids that work cut by the interrupt showed afterwards, by its address. Raw.
+    pub late_ids: BTreeMap<String, String>,
     pub has_entries: bool,
     /// Its output names resources, so it says which have finished.
     pub has_work_output: bool,
@@ -88,7 +90,7 @@ impl SavedRun {
 
     pub fn overflowed(&self) -> bool {
         let printed = &self.terraform.printed;
-        self.terraform.graph.overflowed || printed.unended.len().max(printed.ended.len()) >= MAX_VERTICES
+        self.terraform.graph.overflowed || printed.unended.len().max(printed.ended_count()) >= MAX_VERTICES
     }
 
     pub fn subcommand(&self) -> &str {
@@ -116,7 +118,7 @@ impl SavedRun {
         let printed = &self.terraform.printed;
         printed.planned.is_some()
             && printed.unended.is_empty()
-            && printed.ended.is_empty()
+            && printed.ended_count() == 0
             && matches!(printed.awaits, None | Some((Awaited::Unlock, _)))
             && !matches!(self.subcommand(), "apply" | "destroy")
             && !self.terraform.has_changed
@@ -294,6 +296,11 @@ impl SavedRun {
                 }
             }
             _ => {}
+        }
+        if let WorkEvent::Still { id: Some(id), .. } | WorkEvent::Completed { id: Some(id), .. } = work
+            && self.at_interrupt.as_ref().is_some_and(|it| it.unended.contains_key(address))
+        {
+            self.late_ids.insert(address.to_owned(), id.to_string());
         }
         if let WorkEvent::Still { elapsed, .. } = work {
             if self.at_interrupt.is_none() {

@@ -1,9 +1,10 @@
 //! What one Terraform's output shows: its errors, its counts and the progress of each change. It is
 //! all that there is when no trace names vertices.
 
+use std::hash::BuildHasher;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::MAX_VERTICES;
 use crate::address;
@@ -40,15 +41,6 @@ impl Change {
 
 pub type Unended = FxHashMap<String, Change>;
 
-/// The latest change of an instance that has ended.
-#[derive(Clone, Debug, PartialEq)]
-pub struct EndedChange {
-    pub action: Action,
-    /// Raw.
-    pub id: Option<String>,
-    pub result: ChangeResult,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeResult {
     Completed,
@@ -74,8 +66,8 @@ pub struct Printed {
     pub is_initialized: bool,
     /// What has begun, and has not been shown to end.
     pub unended: Unended,
-    /// Changes only, no reads.
-    pub ended: FxHashMap<String, EndedChange>,
+    /// How each instance's latest change ended, by the [`digest`] of its address. Reads are left out.
+    ended: FxHashMap<u64, ChangeResult>,
     /// What it last turned to outside the graph, if it has printed nothing since.
     pub awaits: Option<(Awaited, Moment)>,
     /// The lock that an error names.
@@ -125,7 +117,7 @@ impl Printed {
     /// A log shows that the work on this address has failed.
     pub fn note_errored(&mut self, address: &str) {
         if let Some(change) = self.unended.get(address) {
-            self.end(address, change.action, None, ChangeResult::Errored);
+            self.end(address, change.action, ChangeResult::Errored);
         }
     }
 
@@ -151,8 +143,8 @@ impl Printed {
     /// In resource instances. `cut` counts what has begun and not ended, and half-done replacements.
     pub fn changes(&self) -> Changes {
         let ended = |result| {
-            let is_last = |address: &str| !self.unended.contains_key(address);
-            self.ended.iter().filter(|(address, end)| end.result == result && is_last(address)).count() as u32
+            let begun_again = self.unended.keys().filter(|it| self.ended.get(&digest(it)) == Some(&result));
+            (self.ended.values().filter(|it| **it == result).count() - begun_again.count()) as u32
         };
         let (done, failed) = (ended(ChangeResult::Completed), ended(ChangeResult::Errored));
         let begun = self.unended.values().filter(|change| change.action.is_change()).count() as u32;
@@ -173,6 +165,16 @@ impl Printed {
         let planned = self.planned.map(instances);
         let not_started = planned.and_then(|planned| planned.checked_sub(done + failed + cut));
         Changes { planned, done, failed, cut, not_started }
+    }
+
+    /// How many instances have had a change end.
+    pub fn ended_count(&self) -> usize {
+        self.ended.len()
+    }
+
+    /// How the latest change of this instance ended, unless it is still going on.
+    pub fn result_of(&self, address: &str) -> Option<ChangeResult> {
+        if self.unended.contains_key(address) { None } else { self.ended.get(&digest(address)).copied() }
     }
 
     /// Whether it has printed its last word on its work.
@@ -210,10 +212,8 @@ impl Printed {
                     }
                 }
             }
-            WorkEvent::Completed { action, id } => {
-                self.end(address, *action, id.as_deref(), ChangeResult::Completed)
-            }
-            WorkEvent::Errored(action) => self.end(address, *action, None, ChangeResult::Errored),
+            WorkEvent::Completed { action, .. } => self.end(address, *action, ChangeResult::Completed),
+            WorkEvent::Errored(action) => self.end(address, *action, ChangeResult::Errored),
             WorkEvent::Provisioning { is_local } => self.provision(address, *is_local, now, |_| {}),
             WorkEvent::Executing(_) => self.provision(address, true, now, |change| change.last_output = None),
             WorkEvent::Connecting(host) => self.provision(address, false, now, |change| {
@@ -241,19 +241,14 @@ impl Printed {
         }
     }
 
-    fn end(&mut self, address: &str, action: Action, id: Option<&str>, mut result: ChangeResult) {
-        let begun = self.unended.remove_entry(address);
+    fn end(&mut self, address: &str, action: Action, result: ChangeResult) {
+        self.unended.remove(address);
         if !action.is_change() || self.ended.len() >= MAX_VERTICES {
             return;
         }
-        if result == ChangeResult::Completed
-            && self.replaced.contains(address)
-            && !self.ended.contains_key(address)
-        {
-            result = ChangeResult::HalfReplaced;
-        }
-        let (address, shown) = begun.map_or_else(|| (address.to_owned(), None), |(name, it)| (name, it.id));
-        self.ended.insert(address, EndedChange { action, id: id.map(str::to_owned).or(shown), result });
+        let is_half = result == ChangeResult::Completed && self.replaced.contains(address);
+        let first = if is_half { ChangeResult::HalfReplaced } else { result };
+        self.ended.entry(digest(address)).and_modify(|latest| *latest = result).or_insert(first);
     }
 
     fn add_error(&mut self, summary: &str) {
@@ -288,4 +283,9 @@ impl Printed {
             _ => None,
         }
     }
+}
+
+/// Stands for an address that only has to be recognised, which saves keeping a large apply's names.
+fn digest(address: &str) -> u64 {
+    FxBuildHasher.hash_one(address)
 }

@@ -37,18 +37,18 @@ impl Leftovers {
     /// Notes what runs below a Terraform that is being stopped. Until it `has_cancelled` its work, a
     /// process that leaves it was detached by a provisioner that finished, and is not tfwatch's to end.
     pub fn follow(&mut self, tree: &ProcessTree, terraform: Identity, has_cancelled: bool, now: Moment) {
+        let below = ids_below(tree, terraform);
         if !has_cancelled {
             let mut outers = tree.members.iter().filter(|it| it.role == Role::OuterTerraform);
             let is_old = outers.any(|outer| tree.descendants(outer.id).any(|it| it.id == terraform));
             let lag = if is_old { OUTER_LAG } else { Duration::ZERO };
-            let below: FxHashSet<_> = tree.descendants(terraform).map(|it| it.id).collect();
             self.started_by.retain(|id, started_by| {
                 *started_by != terraform
                     || below.contains(id)
                     || now.since(*self.left_at.entry(*id).or_insert(now)) < lag
             });
         }
-        self.started_by.extend(tree.descendants(terraform).map(|it| (it.id, terraform)));
+        self.started_by.extend(below.into_iter().map(|id| (id, terraform)));
     }
 
     pub fn forget(&mut self, terraform: Identity) {
@@ -61,7 +61,7 @@ impl Leftovers {
 
     /// What a Terraform's cut work started that is no longer below it.
     pub fn orphans(&self, tree: &ProcessTree, terraform: Identity) -> Vec<NonTerraform> {
-        let below: FxHashSet<_> = tree.descendants(terraform).map(|it| it.id).collect();
+        let below = ids_below(tree, terraform);
         let is_orphan =
             |it: &&Process| self.started_by.get(&it.id) == Some(&terraform) && !below.contains(&it.id);
         choice::safe_to_end(tree, tree.members.iter().filter(is_orphan))
@@ -115,6 +115,10 @@ impl Leftovers {
         }
         steps
     }
+}
+
+fn ids_below(tree: &ProcessTree, terraform: Identity) -> FxHashSet<Identity> {
+    tree.descendants(terraform).map(|it| it.id).collect()
 }
 
 #[cfg(test)]

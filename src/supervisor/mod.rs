@@ -266,11 +266,10 @@ impl Supervisor {
 
     /// Reads all that the run has written.
     fn read(&mut self, now: Moment) {
-        if self.traces.read(&mut self.guard, now) {
-            self.pace.trace_grew_at = now;
-        }
+        self.pace.note_trace_growth(self.traces.read(&mut self.guard, now), now);
         self.alarm.set(now.since(self.pace.trace_grew_at) > Duration::from_secs(1));
         for output in self.console.take_output(&self.links) {
+            self.pace.printed_at = now;
             self.guard.with(|live| live.read_output(output.stream, &output.bytes, now));
             self.keyboard
                 .iter_mut()

@@ -80,26 +80,27 @@ impl Traces {
         }
     }
 
-    /// Reads every trace to its present end, and tells whether any had grown.
-    pub fn read(&mut self, guard: &mut Guard, now: Moment) -> bool {
+    /// Reads every trace to its present end, and returns the most bytes that any of them had gained.
+    pub fn read(&mut self, guard: &mut Guard, now: Moment) -> u64 {
         self.follow_new(guard, now);
         for file in &self.to_empty {
             file.set_len(0).or_log("empty a trace");
         }
         let Some(room) = self.followed.first().map(|trace| Room::beside(&trace.file)) else {
             guard.lose("its trace was deleted");
-            return false;
+            return 0;
         };
-        let mut has_grown = false;
-        for trace in &mut self.followed {
-            has_grown |= trace.read(&mut self.buffer, room, guard, now);
-        }
+        let growth = self
+            .followed
+            .iter_mut()
+            .map(|trace| trace.read(&mut self.buffer, room, guard, now))
+            .fold(0, u64::max);
         // Freeing what has been read may have made enough room.
         if room == Room::None && Room::beside(&self.followed[0].file) == Room::None {
             guard.lose("the disk that holds its trace is nearly full");
             self.give_up();
         }
-        has_grown
+        growth
     }
 
     fn follow_new(&mut self, guard: &mut Guard, now: Moment) {
@@ -260,8 +261,8 @@ impl Traces {
 }
 
 impl TraceFile {
-    /// Reads to the present end, and tells whether it had grown.
-    fn read(&mut self, buffer: &mut [u8], room: Room, guard: &mut Guard, now: Moment) -> bool {
+    /// Reads to the present end, and returns how many bytes that was.
+    fn read(&mut self, buffer: &mut [u8], room: Room, guard: &mut Guard, now: Moment) -> u64 {
         self.crash_logs.retain_mut(|log| log.append_to(&self.file));
         let (links, end) = self.file.metadata().map_or((0, 0), |file| (file.nlink(), file.len()));
         if links == 0 || end < self.read_to {
@@ -284,6 +285,6 @@ impl TraceFile {
                 self.id.map(|id| run.read_trace(id, &buffer[..count], now))
             });
         }
-        self.read_to > start
+        self.read_to - start
     }
 }

@@ -125,14 +125,16 @@ pub fn for_program(
     }
     let is_json = given.get(ALL).or(given.get(CORE)).is_some_and(|word| word.eq_ignore_ascii_case("json"));
     let is_terraform = identify::role_of(program) == Role::Terraform;
-    let keeps_own_level = given.contains_key(ALL) && user.core >= Level::Debug;
-    let needs = if is_terraform { LogNeeds::of(words) } else { LogNeeds::default() };
-    let level = if keep_logs || needs.wants_tf_log { ALL } else { CORE };
     // A sink is never JSON.
     if is_json || is_terraform && is_old(program) || !can_discard() {
         set(ALL, if is_json { JSON } else { TRACE });
         set(PATH, &trace);
-    } else if is_terraform && !keeps_own_level && !needs.runs_commands {
+        return variables;
+    }
+    let keeps_own_level = given.contains_key(ALL) && user.core >= Level::Debug;
+    let needs = if is_terraform { LogNeeds::of(words) } else { LogNeeds::default() };
+    let level = if keep_logs || needs.wants_tf_log { ALL } else { CORE };
+    if is_terraform && !keeps_own_level && !needs.runs_commands {
         set(level, TRACE);
         set(PATH, &trace);
     } else {

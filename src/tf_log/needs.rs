@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use super::levels;
 use crate::declared::configuration::{Configuration, ProjectFiles};
+use crate::declared::module::stem_and_language;
 use crate::identify::{self, WorkingDirectory};
 use crate::state::invocation::{Invocation, Purpose};
 
@@ -47,10 +48,7 @@ fn wants_tf_log(locks: &str) -> bool {
 fn runs_commands(files: &dyn ProjectFiles, invocation: &Invocation) -> bool {
     let (mut has_files, mut runs) = (false, false);
     for directory in Configuration::new(files, invocation, false).module_directories() {
-        for name in files.list(directory) {
-            if !matches!(name.trim_end_matches(".json").rsplit_once('.'), Some((_, "tf" | "tofu"))) {
-                continue;
-            }
+        for name in files.list(directory).into_iter().filter(|name| stem_and_language(name).is_some()) {
             let text = files.read(&directory.join(name));
             if text.as_ref().is_some_and(|text| text.contains(levels::PATH)) {
                 return false;

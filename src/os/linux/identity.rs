@@ -1,10 +1,12 @@
 //! One process, known by more than its id; and the processes around this one.
 
-use std::ffi::OsStr;
-use std::fs;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use bstr::ByteSlice;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::FromRead;
@@ -89,16 +91,30 @@ impl Identity {
         fs::read_link(self.path("cwd")).ok()
     }
 
-    pub fn variables(self) -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
-        Entry::new(self.pid).and_then(|process| process.environ()).unwrap_or_default().into_iter()
+    pub fn variables(self) -> impl Iterator<Item = (OsString, OsString)> {
+        let owned = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
+        let all: Vec<_> =
+            entries(&self.environment()).map(|(name, value)| (owned(name), owned(value))).collect();
+        all.into_iter()
     }
 
-    pub fn variable(self, name: &str) -> Option<std::ffi::OsString> {
-        let all = fs::read(self.path("environ")).ok()?;
-        let mut entries = all.split(|&byte| byte == 0);
-        let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+    pub fn variable(self, name: &str) -> Option<OsString> {
+        let environment = self.environment();
+        let (_, value) = entries(&environment).find(|(known, _)| *known == name.as_bytes())?;
         Some(OsStr::from_bytes(value).into())
     }
+
+    /// Empty if it cannot be read. The file has no size, so without room it would be read in many small pieces.
+    fn environment(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(16 << 10);
+        let read = File::open(self.path("environ")).and_then(|mut file| file.read_to_end(&mut bytes));
+        if read.is_ok() { bytes } else { Vec::new() }
+    }
+}
+
+/// The names and values in an environment.
+fn entries(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    environment.split_str("\0").filter_map(|entry| entry.split_once_str("="))
 }
 
 /// A process whose first thread has exited reads `Z` while its others still run.

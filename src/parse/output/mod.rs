@@ -111,7 +111,7 @@ pub fn may_tell_after_indent(text: &[u8]) -> bool {
 }
 
 /// The resource whose progress this line tells of. That needs no earlier line, so it can be read out of turn.
-#[inline]
+#[inline(always)]
 pub fn progress(line: &[u8]) -> Option<(&str, WorkEvent<'_>)> {
     let may_be_one = line.first().is_some_and(u8::is_ascii_lowercase) && line.len() <= MAX_OUTPUT_LINE;
     if may_be_one { work::read_progress(line.to_str().ok()?) } else { None }

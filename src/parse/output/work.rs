@@ -20,7 +20,7 @@ pub fn read(text: &str) -> Option<OutputEvent<'_>> {
 }
 
 /// The same for the lines in which Terraform itself tells of a resource's progress.
-#[inline]
+#[inline(always)]
 pub fn read_progress(text: &str) -> Option<(&str, WorkEvent<'_>)> {
     let (address, aside, rest) = split(text)?;
     if is_provisioner(aside) { None } else { Some((address, progress(rest)?)) }
@@ -31,7 +31,7 @@ fn is_provisioner(aside: &str) -> bool {
 }
 
 /// Takes apart `address (aside): rest`.
-#[inline]
+#[inline(always)]
 fn split(text: &str) -> Option<(&str, &str, &str)> {
     let (address, rest) = split_address(text)?;
     // `-json` output has a colon before the brackets too.
@@ -49,6 +49,7 @@ pub fn planned(heading: &str) -> Option<OutputEvent<'_>> {
     is_replaced.then(|| OutputEvent::About(address.into(), WorkEvent::WillBeReplaced))
 }
 
+#[inline(always)]
 fn split_address(text: &str) -> Option<(&str, &str)> {
     let end = memchr::memchr2(b' ', b'"', text.as_bytes())?;
     let (address, rest) = match text.as_bytes()[end] {
@@ -61,6 +62,7 @@ fn split_address(text: &str) -> Option<(&str, &str)> {
     (starts_well && after_type == Some(b'.')).then_some((address, rest))
 }
 
+#[inline(always)]
 fn progress(text: &str) -> Option<WorkEvent<'_>> {
     if let Some(rest) = text.strip_prefix("Still ") {
         return still(rest);
@@ -82,6 +84,7 @@ fn progress(text: &str) -> Option<WorkEvent<'_>> {
     }
 }
 
+#[inline(always)]
 fn action(word: &str) -> Option<Action> {
     Some(match word {
         "Creating" | "creating" | "Creation" => Action::Create,
@@ -123,6 +126,7 @@ fn go_duration(text: &str) -> Option<Duration> {
 }
 
 /// The id in ` after 2s [id=x]`.
+#[inline(always)]
 fn id(text: &str) -> Option<Cow<'_, str>> {
     let bracket = text.bytes().position(|byte| byte == b'[')?;
     text[bracket..].strip_prefix("[id=")?.strip_suffix(']').map(Cow::Borrowed)

@@ -169,7 +169,8 @@ impl Supervisor {
         let unknown = Shown {
             id: terraform.id,
             trace: terraform.trace,
-            is_runnable: terraform.id.has_runnable_thread(),
+            // It only bears on when to send the interrupt.
+            is_runnable: !self.ledger.has(terraform.id) && terraform.id.has_runnable_thread(),
             cpu: terraform.cpu,
             ..Shown::default()
         };

@@ -1,5 +1,7 @@
 //! The supervisor while the run is going: it samples processes, asks the watchdog, and acts on the answer.
 
+mod pace;
+
 use std::time::Duration;
 
 use super::links::OWNER;
@@ -9,46 +11,10 @@ use crate::os::inhibitor::Inhibitor;
 use crate::os::program::Termination;
 use crate::protocol::Reply;
 use crate::record::Reason;
-use crate::settings::Settings;
 use crate::text::spoken;
 use crate::time::{Limit, Moment};
 
-/// When things are next due.
-pub struct Pace {
-    pub trace_grew_at: Moment,
-    pub timeout: Limit,
-    pub time_left: Option<Duration>,
-    /// What the client was last told of a reader on the terminal.
-    pub told_reading: bool,
-    sample_every: Duration,
-    sampled_at: Moment,
-}
-
-impl Pace {
-    pub fn new(settings: &Settings) -> Self {
-        let sample_every = match settings.window.min(settings.change_window) {
-            Limit::After(window) => (window / 5).clamp(Duration::from_millis(100), Duration::from_secs(1)),
-            Limit::Never => Duration::from_secs(1),
-        };
-        let start = Moment::default();
-        Self {
-            trace_grew_at: start,
-            timeout: settings.timeout,
-            time_left: None,
-            told_reading: false,
-            sample_every,
-            sampled_at: start,
-        }
-    }
-
-    /// Puts off the timeout; `None` is for ever.
-    pub fn extend(&mut self, by: Option<Duration>) {
-        self.timeout = match (self.timeout, by) {
-            (Limit::After(timeout), Some(by)) => Limit::After(timeout.saturating_add(by)),
-            _ => Limit::Never,
-        };
-    }
-}
+pub use pace::Pace;
 
 impl Supervisor {
     /// How long to sleep if nothing happens.
@@ -60,15 +26,9 @@ impl Supervisor {
             _ if matches!(&self.owner, Launcher::AtTerminal(terminal) if !terminal.is_ours_alone) => 25,
             Some(_) => 50,
             None if self.interrupter.is_busy() => 50,
-            None if now.since(self.pace.trace_grew_at) < Duration::from_secs(1) => 100,
-            None => 200,
+            None => u64::MAX,
         };
-        let until_due = self
-            .pace
-            .time_left
-            .map(|left| left + Duration::from_millis(1))
-            .filter(|left| left.as_millis() > 1);
-        Duration::from_millis(milliseconds).min(until_due.unwrap_or(Duration::MAX))
+        Duration::from_millis(milliseconds).min(self.pace.longest_pause(now))
     }
 
     /// One look at a run that is not stopping. Tells whether it is over.
@@ -106,9 +66,7 @@ impl Supervisor {
     /// Asks the watchdog, and gives its notices. Tells whether the run has stalled and is to be interrupted.
     pub(super) fn judge(&mut self, now: Moment) -> bool {
         let attention = self.attention();
-        let is_due =
-            self.pace.time_left.is_some_and(|left| left < Duration::from_millis(200) && !left.is_zero());
-        if is_due || now.since(self.pace.sampled_at) >= self.pace.sample_every {
+        if self.pace.wants_sample(now) {
             self.sample(now);
         }
         let verdict = self.guard.trusting(|live| live.tick(attention, now)).unwrap_or_default();
@@ -118,7 +76,7 @@ impl Supervisor {
         } else {
             None
         };
-        self.pace.time_left = [verdict.time_left, until_timeout].into_iter().flatten().min();
+        self.pace.judged([verdict.time_left, until_timeout].into_iter().flatten().min(), now);
         if let Some(headline) = self.recorder.refresh(&mut self.guard, self.pace.trace_grew_at, now)
             && self.recorder.record.service.is_some()
         {
