@@ -108,13 +108,27 @@ pub fn without_registry(address: &str) -> String {
 
 /// Splits at a separator, except inside a quoted key.
 fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut escaped) = (false, false);
-    text.split(move |letter| {
-        let splits = !quoted && letter == char::from(separator);
-        quoted ^= letter == '"' && !escaped;
-        escaped = letter == '\\' && !escaped;
-        splits
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = find_outside_keys(text.as_bytes(), separator);
+        rest = end.map(|end| &text[end + 1..]);
+        Some(&text[..end.unwrap_or(text.len())])
     })
+}
+
+fn find_outside_keys(text: &[u8], separator: u8) -> Option<usize> {
+    let (mut at, mut is_quoted) = (0, false);
+    loop {
+        at += memchr::memchr3(separator, b'"', b'\\', text.get(at..)?)?;
+        match text[at] {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => at += usize::from(matches!(text.get(at + 1), Some(b'"' | b'\\'))),
+            _ if !is_quoted => return Some(at),
+            _ => {}
+        }
+        at += 1;
+    }
 }
 
 /// The address that starts a line of output, and the rest: `a.b["x: y"]` and `: Creating...`.

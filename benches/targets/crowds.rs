@@ -8,7 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::figures::{beside, cpu_share, figure, memory, time};
-use crate::workshop::{APPLY, Workshop, provisioned};
+use crate::workshop::{APPLY, RUN_ALL, Workshop, provisioned};
 
 /// Long enough to hold the slowest thing that a quiet run repeats, the refresh of a large record.
 const IDLE_SECONDS: i64 = 45;
@@ -58,14 +58,8 @@ fn idle_load(shop: &Workshop, line: &str) {
 
 pub fn units(shop: &Workshop, count: usize, resources: usize) {
     println!("units: a plan of {count} Terragrunt units of {resources} resources, ten at once");
-    shop.clear();
-    for index in 0..count {
-        let unit = shop.path(&format!("unit-{index}"));
-        fs::create_dir(&unit).unwrap();
-        fs::write(unit.join("terragrunt.hcl"), "").unwrap();
-        fs::write(unit.join("main.tf"), crate::workshop::random_ids(resources)).unwrap();
-    }
-    let plan = "terragrunt run --all --non-interactive --parallelism 10 plan";
+    shop.units(count, resources);
+    let plan = &format!("{RUN_ALL} plan");
     shop.run(plan, 0);
     let [watched, bare] = shop.turns(shop.pairs, [&format!("tfwatch -- {plan}"), plan], || ());
     time("tfwatch", &watched, "");

@@ -15,6 +15,7 @@ use crate::Options;
 use crate::measure::{Cost, measure};
 
 pub const APPLY: &str = "terraform apply -auto-approve";
+pub const RUN_ALL: &str = "terragrunt run --all --non-interactive --parallelism 10";
 /// What a runbook has people put before a command that hangs.
 pub const TRACED: &str = "env TF_LOG=TRACE TF_LOG_PATH=../logs/trace.log";
 
@@ -29,6 +30,8 @@ pub struct Recording {
     pub trace: Vec<u8>,
     pub json_trace: Vec<u8>,
     pub console: Vec<u8>,
+    pub json_console: Vec<u8>,
+    pub terragrunt_console: Vec<u8>,
     record: Record,
 }
 
@@ -70,6 +73,17 @@ impl Workshop {
         self.clear();
         fs::write(self.path("main.tf"), config).unwrap();
         self.run("terraform init", 0);
+    }
+
+    /// Makes the working directory a stack of Terragrunt units.
+    pub fn units(&self, count: usize, resources: usize) {
+        self.clear();
+        for index in 0..count {
+            let unit = self.path(&format!("unit-{index}"));
+            fs::create_dir(&unit).unwrap();
+            fs::write(unit.join("terragrunt.hcl"), "").unwrap();
+            fs::write(unit.join("main.tf"), random_ids(resources)).unwrap();
+        }
     }
 
     /// Runs a command, split as by a shell but with none in between.
@@ -116,8 +130,17 @@ impl Workshop {
                 fs::read(self.path("../logs/trace.log")).unwrap()
             });
             let console = fs::read(self.path("console")).unwrap();
-            Recording { trace, json_trace, console, record: self.read_record("run.json") }
+            let record = self.read_record("run.json");
+            let json_console = self.output_of(&format!("{APPLY} -json -destroy"));
+            self.units(4, 25);
+            let terragrunt_console = self.output_of(&format!("{RUN_ALL} apply"));
+            Recording { trace, json_trace, console, json_console, terragrunt_console, record }
         })
+    }
+
+    fn output_of(&self, line: &str) -> Vec<u8> {
+        self.run(&format!("sh -c '{line} >output 2>&1'"), 0);
+        fs::read(self.path("output")).unwrap()
     }
 
     pub fn forget_state(&self) {

@@ -103,9 +103,7 @@ fn field(text: &[u8]) -> Option<(JsonKey<'_>, JsonValue<'_>, &[u8])> {
 
 /// Reads a `TF_LOG=JSON` entry, with `text` as room to rewrite it in. Returns `None` for any other line.
 pub fn parse<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<LogLine<'a>> {
-    text.clear();
-    JsonHead::of_entry(line)?.rewrite(text);
-    LogLine::parse(text)
+    starts_entry(line).then(|| JsonHead::of(line))?.to_entry(text)
 }
 
 /// The time of an entry in which a provider's SDK logs a step of its own. Those are most of a log, so they
@@ -126,9 +124,23 @@ impl<'a> JsonHead<'a> {
     /// That of a `TF_LOG=JSON` entry, and of no other line.
     #[inline(always)]
     pub fn of_entry(line: &'a [u8]) -> Option<Self> {
-        let head = Self::of(Some(line).filter(|line| starts_entry(line))?);
-        // `-json` output has the same shape.
-        (!head.module.ends_with(b".ui") && is_time(&head.timestamp)).then_some(head)
+        starts_entry(line).then(|| Self::of(line)).filter(Self::is_entry)
+    }
+
+    /// `-json` output has the same shape.
+    #[inline(always)]
+    fn is_entry(&self) -> bool {
+        !self.module.ends_with(b".ui") && is_time(&self.timestamp)
+    }
+
+    /// The entry, if it is one, with `text` as room to rewrite it in.
+    pub fn to_entry<'text>(&self, text: &'text mut Vec<u8>) -> Option<LogLine<'text>> {
+        if !self.is_entry() {
+            return None;
+        }
+        text.clear();
+        self.rewrite(text);
+        LogLine::parse(text)
     }
 
     /// Appends the entry as the text format would have had it, so that there is one form to read.

@@ -151,7 +151,7 @@ impl Prefix {
 
 /// Where output starts in a line that has words which Terraform prints.
 fn find_output(line: &[u8]) -> Option<usize> {
-    let prefixed = (0..line.len().min(MAX_PREFIX)).find(|&start| terragrunt::has_prefix(&line[start..]));
+    let prefixed = terragrunt::find_prefix(line, MAX_PREFIX);
     if prefixed.is_some() {
         return prefixed;
     }

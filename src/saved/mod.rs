@@ -20,7 +20,7 @@ use crate::parse::log_line::{Level, LogLine};
 use crate::parse::output::{OutputParser, terragrunt};
 use crate::parse::output_event::{Awaited, JobEnd, OutputEvent};
 use crate::parse::prefix::{Content, Prefix};
-use crate::parse::saved_line::{HEARTBEAT_START, SavedLine, without_pasted_colours};
+use crate::parse::saved_line::{HEARTBEAT_START, SavedLine, TerragruntMark, without_pasted_colours};
 use crate::parse::timestamp::{LogClock, TIME_OF_DAY};
 use crate::parse::{MAX_LINE, lines};
 use crate::record::Record;
@@ -100,6 +100,10 @@ impl Replay {
             match line {
                 SavedLine::Filler { .. } if self.is_in_plain_output() => {}
                 SavedLine::Filler { lines, .. } => self.fillers(lines, &mut spare),
+                SavedLine::Progress { job_stamp, mark, address, event, .. } if self.is_in_plain_output() => {
+                    self.progress(*mark, OutputEvent::About((*address).into(), event.clone()), job_stamp);
+                }
+                SavedLine::Progress { line, .. } => self.line(&SavedLine::cleaned(line, &mut spare)),
                 SavedLine::TooLong => return Err(Unreadable::LongLine(self.line_count)),
                 line => self.line(line),
             }
@@ -138,6 +142,7 @@ impl Replay {
     fn is_in_plain_output(&self) -> bool {
         self.prefix.is_known_absent()
             && self.parser.is_between_messages()
+            && self.parser.has_no_open_unit()
             && !self.log.units[self.log.current].latest.has_entries
     }
 
@@ -150,21 +155,19 @@ impl Replay {
     }
 
     #[inline(always)]
+    fn progress(&mut self, mark: Option<TerragruntMark<'_>>, event: OutputEvent<'_>, job_stamp: &[u8]) {
+        let unit = mark.and_then(|mark| mark.unit);
+        if unit.is_none() {
+            self.parser.pass_progress();
+        }
+        self.log.terragrunt.typed.under_terragrunt |= mark.is_some();
+        self.log.output(unit, event, job_stamp, true);
+    }
+
+    #[inline(always)]
     fn line(&mut self, line: &SavedLine<'_>) {
-        match line {
-            SavedLine::Progress { job_stamp, address, event, .. } if self.is_in_plain_output() => {
-                self.parser.pass_progress();
-                return self.log.output(
-                    None,
-                    OutputEvent::About((*address).into(), event.clone()),
-                    job_stamp,
-                    true,
-                );
-            }
-            SavedLine::Text { text, job_stamp } | SavedLine::Progress { text, job_stamp, .. } => {
-                return self.text(&without_pasted_colours(text), job_stamp);
-            }
-            _ => {}
+        if let SavedLine::Text { text, job_stamp } = line {
+            return self.text(&without_pasted_colours(text), job_stamp);
         }
         let log = &mut self.log;
         self.prefix.note_absent();
@@ -192,18 +195,20 @@ impl Replay {
         let (before, content) = prefix.split(line);
         let (text, stamp) = match content {
             Content::Entry(entry) => return log.entry_behind(before, &entry),
-            Content::Json(text) => match json_line::parse(text, json) {
-                Some(entry) => return log.entry_behind(before, &entry),
-                None => (text, JsonHead::of(text).timestamp),
-            },
+            Content::Json(text) => {
+                let head = JsonHead::of(text);
+                if let Some(entry) = head.to_entry(json) {
+                    return log.entry_behind(before, &entry);
+                }
+                (text, head.timestamp)
+            }
             Content::Text(text) => {
                 log.units[log.current].latest.terraform.read_more(text);
                 (text, job_stamp.into())
             }
         };
         // An entry behind Terragrunt's prefix makes that the prefix of all lines, but it names their unit.
-        let terragrunt_at =
-            (0..line.len() - text.len()).find(|&start| terragrunt::has_prefix(&line[start..]));
+        let terragrunt_at = terragrunt::find_prefix(line, line.len() - text.len());
         let text = terragrunt_at.map_or(text, |start| &line[start..]);
         parser.read(text, |unit, event| {
             if !matches!(event, OutputEvent::Other) {

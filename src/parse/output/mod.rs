@@ -30,7 +30,7 @@ const MAX_OPEN_UNITS: usize = 4096;
 #[derive(Debug, Default)]
 pub struct OutputParser {
     unmarked: TerraformWords,
-    /// The lines of units that run together are interleaved.
+    /// The units that are in the middle of a message. The lines of units that run together are interleaved.
     units: FxHashMap<String, TerraformWords>,
     terragrunt: TerragruntWords,
 }
@@ -57,18 +57,19 @@ impl OutputParser {
         if let Some(event) = own {
             return each(unit, event);
         }
-        let words = self.words_of(unit);
-        if json_line::starts_entry(text.as_bytes()) {
-            words.json(text.as_bytes(), |event| each(unit, event));
-        } else if let Some(field) = text.strip_prefix("  \"@message\": ") {
-            // The same, as jq lays it out.
-            words.json(format!("{{\"@message\":{field}").as_bytes(), |event| each(unit, event));
-        } else {
-            each(unit, words.line(text));
+        let Some(name) = unit else { return self.unmarked.read(text, |event| each(None, event)) };
+        let open = (!self.units.is_empty()).then(|| self.units.remove_entry(name)).flatten();
+        let (key, mut words) = open.map_or_else(Default::default, |(key, words)| (Some(key), words));
+        words.read(text, |event| each(unit, event));
+        if words.is_in_message() {
+            if self.units.len() >= MAX_OPEN_UNITS {
+                self.units.clear();
+            }
+            self.units.insert(key.unwrap_or_else(|| name.to_owned()), words);
         }
     }
 
-    /// Takes note of a line that [`progress`] has read, while [`Self::is_between_messages`].
+    /// Takes note of a line without a unit that [`progress`] has read, while [`Self::is_between_messages`].
     #[inline]
     pub fn pass_progress(&mut self) {
         self.unmarked.previous = Previous::Other;
@@ -92,15 +93,10 @@ impl OutputParser {
         self.units.values().chain([&self.unmarked]).any(|words| words.diagnostics.is_boxed)
     }
 
-    fn words_of(&mut self, unit: Option<&str>) -> &mut TerraformWords {
-        let Some(unit) = unit else { return &mut self.unmarked };
-        if !self.units.contains_key(unit) {
-            if self.units.len() >= MAX_OPEN_UNITS {
-                self.units.clear();
-            }
-            self.units.insert(unit.to_owned(), TerraformWords::default());
-        }
-        self.units.get_mut(unit).unwrap_or(&mut self.unmarked)
+    /// Whether no unit's next line depends on its last.
+    #[inline]
+    pub fn has_no_open_unit(&self) -> bool {
+        self.units.is_empty()
     }
 }
 
@@ -113,8 +109,7 @@ pub fn may_tell_after_indent(text: &[u8]) -> bool {
 /// The resource whose progress this line tells of. That needs no earlier line, so it can be read out of turn.
 #[inline(always)]
 pub fn progress(line: &[u8]) -> Option<(&str, WorkEvent<'_>)> {
-    let may_be_one = line.first().is_some_and(u8::is_ascii_lowercase) && line.len() <= MAX_OUTPUT_LINE;
-    if may_be_one { work::read_progress(line.to_str().ok()?) } else { None }
+    if line.len() <= MAX_OUTPUT_LINE { work::read_progress(line.to_str().ok()?) } else { None }
 }
 
 /// Whether a line means something by itself, which shows where output starts behind a prefix.
@@ -144,6 +139,25 @@ struct TerraformWords {
 }
 
 impl TerraformWords {
+    fn read(&mut self, text: &str, mut each: impl FnMut(OutputEvent<'_>)) {
+        if json_line::starts_entry(text.as_bytes()) {
+            self.json(text.as_bytes(), each);
+        } else if let Some(field) = text.strip_prefix("  \"@message\": ") {
+            // The same, as jq lays it out.
+            self.json(format!("{{\"@message\":{field}").as_bytes(), each);
+        } else {
+            each(self.line(text));
+        }
+    }
+
+    /// Whether the lines so far bear on the next.
+    fn is_in_message(&self) -> bool {
+        self.diagnostics.is_open()
+            || self.diagnostics.is_boxed
+            || self.previous != Previous::Other
+            || self.has_asked
+    }
+
     fn line<'a>(&mut self, text: &'a str) -> OutputEvent<'a> {
         if let Some(event) = self.diagnostics.read(text) {
             return event;

@@ -29,6 +29,13 @@ pub fn has_prefix(line: &[u8]) -> bool {
         && LEVELS.iter().any(|level| line[13..].starts_with(level.as_bytes()))
 }
 
+/// Where Terragrunt's time and level are, if they start before `limit`.
+#[inline]
+pub fn find_prefix(line: &[u8], limit: usize) -> Option<usize> {
+    let first_colons = line.iter().skip(2).take(limit).enumerate().filter(|(_, byte)| **byte == b':');
+    first_colons.map(|(start, _)| start).find(|&start| has_prefix(&line[start..]))
+}
+
 /// Takes apart `12:00:01.234 STDOUT [unit] terraform: text`, or the `[/unit] text` of versions before 0.67.
 #[inline]
 pub fn split(line: &str) -> Option<MarkedLine<'_>> {

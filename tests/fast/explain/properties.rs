@@ -37,15 +37,47 @@ fn printed(resources: &[(String, Ending)]) -> Vec<String> {
     lines
 }
 
-const FORMS: [fn(&str) -> String; 8] = [
+const FORMS: [fn(&str) -> String; 12] = [
     |line| line.into(),
     |line| format!("\x1b[0m\x1b[1m{line}\x1b[0m\r"),
     |line| json!({"@level": "info", "@message": line, "@module": "terraform.ui"}).to_string(),
     |line| format!("10:00:00.000 STDOUT [db] tofu: {line}"),
     |line| format!("2031-05-06T07:08:09.1234567Z 10:00:00.000 STDOUT [db] tofu: {line}"),
+    |line| {
+        format!(
+            "\x1b[0;90m10:00:00.000\x1b[0m \x1b[0;37mSTDOUT\x1b[0m \x1b[0;38;5;67m[db] \x1b[0m\x1b[0;36mtofu: \x1b[0m\x1b[1m{line}\x1b[0m"
+        )
+    },
+    |line| format!("2031-05-06T07:08:09.123456Z 01O {line}"),
+    |line| format!("[2031-05-06T07:08:09.123Z] \x1b[1m{line}\x1b[0m"),
+    |line| format!("deploy\tApply it\t2031-05-06T07:08:09.1234567Z {line}"),
     |line| format!("deploy-1  | {line}"),
     |line| format!("> {line}"),
     |line| format!("[0m[1m{line}[0m"),
+];
+
+/// Lines that have a shortcut, and those that give them another meaning.
+const MIXED: [&str; 20] = [
+    "",
+    "      + id = (known after apply)",
+    "  # a.b will be created",
+    "\x1b[1m  # a.b\x1b[0m will be \x1b[31mdestroyed\x1b[0m",
+    "  # a.b must be replaced",
+    "Plan: 2 to add, 0 to change, 1 to destroy.",
+    "\x1b[0m\x1b[1ma.b: Creating...\x1b[0m\x1b[0m",
+    "a.b: Destruction complete after 1s",
+    "a.b: Creation complete after 1s [id=x]",
+    "a.c[\"k: \\\" y\"]: Still creating... [01m10s elapsed]",
+    "a.c[\"k: \\\" y\"]: Creation complete after 2m [id=y]",
+    "Interrupt received.",
+    "Please wait for OpenTofu to exit or data loss may occur.",
+    "Error: creating it",
+    "  with a.b,",
+    "╷",
+    "│ Error: Error acquiring the state lock",
+    "│   Who:       me@here",
+    "╵",
+    "Apply complete! Resources: 1 added, 0 changed, 0 destroyed.",
 ];
 
 fn explained(log: &[u8], size: usize) -> Option<Record> {
@@ -57,7 +89,7 @@ fn explained(log: &[u8], size: usize) -> Option<Record> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 256, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn every_form_gives_the_resources_that_hang(resources in resources(), form: Index, size in 1..300usize) {
@@ -71,6 +103,18 @@ proptest! {
         prop_assert_eq!(named, hung);
         let changes = record.changes.unwrap();
         prop_assert_eq!((changes.done, changes.not_started), (count(Ending::Done), Some(count(Ending::NotStarted))));
+    }
+
+    /// A sequence that only moves the cursor makes a line miss every shortcut, and changes nothing else.
+    #[test]
+    fn shortcuts_give_what_reading_each_line_in_full_does(lines in prop::collection::vec((0..4usize, any::<Index>()), 1..80)) {
+        let marks = ["", "10:00:00.000 STDOUT tofu: ", "10:00:00.001 STDOUT [db] tofu: ", "10:00:00.002 STDERR \x1b[1m[./db2] \x1b[0mtofu: "];
+        let log = |before: &str| -> String {
+            let start = ["a.x: Creating..."; 3].map(|line| (1, line));
+            let all = start.into_iter().chain(lines.iter().map(|(mark, line)| (*mark, *line.get(&MIXED))));
+            all.map(|(mark, line)| format!("{before}{}{line}\n", marks[mark])).collect()
+        };
+        prop_assert_eq!(explained(log("").as_bytes(), 200), explained(log("\x1b[K").as_bytes(), usize::MAX));
     }
 
     #[test]
