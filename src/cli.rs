@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 
+use crate::process::tool_named;
 use crate::report::Format;
 use crate::settings::{Flags, RunArgs};
 
@@ -90,7 +91,7 @@ pub enum Subcommand {
     Stop {
         #[arg(help = LIVE_RUN)]
         run: Option<String>,
-        /// Take the next forced step: end the providers; given again, kill Terraform
+        /// Also end the providers, which can lose a resource from state; given again, kill Terraform
         #[arg(long)]
         force: bool,
     },
@@ -101,7 +102,7 @@ pub enum Subcommand {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
-        /// Ask your aws CLI for open AWS Health events in the blocker's service and region
+        /// Ask your aws CLI for open AWS Health events in the regions of the stuck calls
         #[arg(long)]
         aws_health: bool,
     },
@@ -140,16 +141,38 @@ pub struct HistoryArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// Print a tfwatch.toml that would have spared every run that finished
+    /// Print settings for tfwatch.toml that would have spared every run that finished
     #[arg(long, conflicts_with = "json")]
     pub rules: bool,
 }
 
-/// Whether these words, which did not parse, look like a command with no `--` before it.
-pub fn lacks_separator(words: &[OsString]) -> bool {
-    let subcommand = words.get(1).and_then(|word| Cli::command().find_subcommand(word).cloned());
-    let takes_command = subcommand.is_none_or(|it| it.get_arguments().any(clap::Arg::is_last_set));
-    takes_command && words.len() > 1 && !words.iter().any(|word| word == "--")
+/// What was probably meant by these words, which did not parse.
+pub fn hint(words: &[OsString]) -> Option<String> {
+    let cli = Cli::command();
+    let has_separator = words.iter().any(|word| word == "--");
+    let own: Vec<_> =
+        words.iter().skip(1).take_while(|word| *word != "--").map(|it| it.to_string_lossy()).collect();
+    let first = own.first()?;
+    let separator = "The command goes after two dashes, as in: tfwatch -- terraform apply".to_owned();
+    if let Some(subcommand) = cli.find_subcommand(first.as_ref()) {
+        let has_format = subcommand.get_arguments().any(|it| it.get_id() == "format");
+        if has_format && own.iter().any(|word| word == "--json") {
+            return Some(format!("For JSON, write: tfwatch {first} --format json"));
+        }
+        return (!has_separator && subcommand.get_arguments().any(clap::Arg::is_last_set))
+            .then_some(separator);
+    }
+    let names = || cli.get_subcommands().filter(|it| !it.is_hide_set()).map(clap::Command::get_name);
+    let has_terraform = own.iter().any(|word| tool_named(word).is_some());
+    if let Some(name) =
+        names().find(|name| first.starts_with('-') && !has_terraform && own.iter().any(|it| it == name))
+    {
+        return Some(format!("The subcommand goes before its options, as in: tfwatch {name} {first} ..."));
+    }
+    match names().find(|name| strsim::damerau_levenshtein(first, name) <= name.len() / 4) {
+        Some(name) => Some(format!("Did you mean: tfwatch {name}")),
+        None => (!has_separator).then_some(separator),
+    }
 }
 
 /// Hidden subcommands are left out, which the generators would not do by themselves.

@@ -13,6 +13,7 @@ use tfwatch::failure::OrLog;
 use tfwatch::settings::RunArgs;
 #[cfg(target_os = "linux")]
 use tfwatch::shim;
+use tfwatch::text::printable;
 use tfwatch::{OWN_ERROR, alias, commands, os, settings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -47,8 +48,8 @@ fn as_tfwatch(words: &[OsString]) -> Result<u8> {
         Ok(cli) => cli,
         Err(usage) => {
             usage.print().or_log("print the usage");
-            if usage.use_stderr() && cli::lacks_separator(words) {
-                eprintln!("The command goes after two dashes, as in: tfwatch -- terraform apply");
+            if let Some(hint) = cli::hint(words).filter(|_| usage.use_stderr()) {
+                eprintln!("{}", printable(&hint));
             }
             return Ok(if usage.use_stderr() { OWN_ERROR } else { 0 });
         }

@@ -196,7 +196,7 @@ impl Sample<'_> {
             Some("Terraform computes")
         } else if efforts().any(|effort| effort.computes()) {
             Some("its provider computes")
-        } else if efforts().any(|effort| effort.moves(effort.read.max(effort.written), TRANSFER_PER_SECOND)) {
+        } else if efforts().any(|effort| effort.transfers()) {
             Some("its provider moves data")
         } else {
             None
@@ -220,7 +220,7 @@ impl Sample<'_> {
         };
         let is_busy = |process: &Process| {
             let effort = self.usage.effort(process);
-            effort.computes() || effort.moves(effort.read.max(effort.written), TRANSFER_PER_SECOND)
+            effort.computes() || effort.transfers()
         };
         let is_answered =
             || core.is_answered && !explains_traffic(&terraform.calls.status_at(outside.id(), self.now));
@@ -228,9 +228,7 @@ impl Sample<'_> {
             Some("the run is remote")
         } else if core.computes() {
             Some("Terraform computes")
-        } else if (downloads && core.receives())
-            || core.moves(core.read.max(core.written), TRANSFER_PER_SECOND)
-        {
+        } else if (downloads && core.receives()) || core.transfers() {
             Some("Terraform moves data")
         } else if outside.stage == Stage::Backend && is_answered() {
             Some("its backend answers")

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::commands::TRANSFER_PER_SECOND;
 use super::connections::{Connections, Traffic};
 use crate::process::{Process, ProcessTree, Role};
 use crate::record::ProcessState;
@@ -49,6 +50,11 @@ impl Effort {
 
     pub fn computes(&self) -> bool {
         self.cpu >= LEAST_CPU && self.cpu > self.over / 10
+    }
+
+    /// Whether it reads or writes as fast as a slow transfer.
+    pub fn transfers(&self) -> bool {
+        self.moves(self.read.max(self.written), TRANSFER_PER_SECOND)
     }
 
     pub fn moves(&self, bytes: u64, per_second: u64) -> bool {

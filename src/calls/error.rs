@@ -83,9 +83,7 @@ impl CallError {
 
     /// Whether more time is unlikely to change it, so that it is worth telling at once.
     pub fn is_certain(&self) -> bool {
-        let state = self.connection.as_ref().map(|connection| connection.state);
-        self.cause() == Cause::Credentials
-            || matches!(state, Some(ConnectionState::Refused | ConnectionState::Unresolved))
+        self.cause() == Cause::Credentials || self.connection.as_ref().is_some_and(Connection::has_failed)
     }
 
     pub fn is_not_found(&self) -> bool {

@@ -23,7 +23,7 @@ pub enum CallEvent<'a> {
         status: Option<u16>,
         delay: Duration,
     },
-    /// A call that failed is being made for this time.
+    /// A call that failed is being retried.
     Attempt {
         request: ApiRequest<'a>,
         number: u32,
@@ -52,7 +52,7 @@ pub enum CallEvent<'a> {
     Waiter(Option<&'a [u8]>),
     /// A waiter will poll again after this long.
     Pause(Duration),
-    /// The waiter began that repeats a call until it is done. It wraps failing calls as well as polls.
+    /// The SDK's waiter that repeats a call until it succeeds has started. It wraps failing calls as well as polls.
     RetryLoop,
     /// Work asked for one of its provider's own locks, or got it.
     Mutex {

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use jiff::SignedDuration;
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr2, memchr3};
 
 use crate::parse::log_line;
+use crate::time::go_duration;
 
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
@@ -98,7 +98,7 @@ pub fn status(text: &[u8]) -> Option<u16> {
 /// The duration that the text starts with, as Go prints one: `49m58.2s`.
 pub fn duration(text: &[u8]) -> Option<Duration> {
     let written = word(text).to_str().ok()?.trim_end_matches([':', ',', '.', ';', ')']);
-    written.parse::<SignedDuration>().ok()?.try_into().ok()
+    go_duration(written)
 }
 
 /// The HTTP method that the text starts with, and what follows the space after it.

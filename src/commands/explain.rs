@@ -22,6 +22,9 @@ const PAGE: usize = 4096;
 /// Reading and replaying take turns, so more threads than this would only wait.
 const MOST_THREADS: usize = 3;
 
+/// How tfwatch starts each record that it writes.
+const RECORD_START: &str = "{\n  \"format\":";
+
 const NO_PANIC: &str = "no input makes the replay panic";
 
 /// Diagnoses a file, or standard input for `-`.
@@ -30,8 +33,17 @@ pub fn explain(file: &Path) -> Result<Record> {
         return explain_stream(io::stdin()).context("cannot explain standard input");
     }
     let record = File::open(file).map_err(Into::into).and_then(explain_stream);
+    if record.is_err() && file.is_file() && is_record(file) {
+        bail!("{} is the record of a run, not a log: use tfwatch report", file.display());
+    }
     let record = record.with_context(|| format!("cannot explain {}", file.display()))?;
-    Ok(Record { logs: vec![file.to_owned()], ..record })
+    Ok(Record { logs: vec![file.to_string_lossy().into_owned().into()], ..record })
+}
+
+fn is_record(file: &Path) -> bool {
+    let mut start = [0; RECORD_START.len()];
+    File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == RECORD_START.as_bytes()
 }
 
 fn explain_stream(mut log: impl Read + Send) -> Result<Record> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::say;
 use crate::record::Outcome;
-use crate::report::status::verdict;
+use crate::report::progress::verdict;
 use crate::store::followed::FollowedRun;
 
 pub fn wait(run: Option<&str>) -> Result<u8> {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
 use super::Declared;
 use super::value::Evaluated;
 use crate::record::Action;
+use crate::time::go_duration;
 
 /// The block in which any provider's resources declare their limits, one for each action.
 const TIMEOUTS: &str = "timeouts";
@@ -90,14 +89,10 @@ fn limit_at(value: &Evaluated, path: &[&str], unit: TimeUnit) -> Declared {
 
 fn length(value: &Evaluated, unit: TimeUnit) -> Option<Duration> {
     let seconds = match unit {
-        TimeUnit::Written => return written_length(&value.text()?),
+        TimeUnit::Written => return go_duration(&value.text()?),
         TimeUnit::Milliseconds => value.number()? / 1000.0,
         TimeUnit::Seconds => value.number()?,
         TimeUnit::Minutes => value.number()? * 60.0,
     };
     Duration::try_from_secs_f64(seconds.max(0.0)).ok()
-}
-
-fn written_length(text: &str) -> Option<Duration> {
-    if text == "0" { Some(Duration::ZERO) } else { text.parse::<SignedDuration>().ok()?.try_into().ok() }
 }

@@ -43,7 +43,8 @@ struct InstalledModule {
 
 pub struct Configuration<'a> {
     files: &'a dyn ProjectFiles,
-    is_tofu: bool,
+    /// Whether `.tofu` files are read. Unless it is set, the program's name decides.
+    pub is_tofu: bool,
     pub data_directory: PathBuf,
     pub workspace: String,
     manifest: ModuleManifest,
@@ -88,6 +89,9 @@ impl<'a> Configuration<'a> {
     /// `None` if the configuration has no such resource.
     pub fn declared(&mut self, address: &InstanceAddress, action: Action) -> Option<Declared> {
         let module = self.instance(&address.modules)?;
+        if module.blocks.has_unread_override {
+            return Some(Declared::Unknown);
+        }
         let labels = [&address.block, &address.resource_type, &address.resource.name].map(String::as_str);
         let Some(body) = module.blocks.block(&labels) else {
             return module.blocks.has_gap.then_some(Declared::Unknown);

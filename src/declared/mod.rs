@@ -13,7 +13,7 @@ pub mod stored;
 #[cfg(test)]
 mod tests;
 mod value;
-mod variables;
+pub mod variables;
 
 use std::time::Duration;
 

@@ -28,6 +28,8 @@ pub struct ModuleBlocks {
     blocks: BTreeMap<String, Body>,
     /// A file that could not be read or parsed may declare a limit.
     pub has_gap: bool,
+    /// Such a file may also change a limit that another declares.
+    pub has_unread_override: bool,
 }
 
 impl ModuleBlocks {
@@ -45,9 +47,8 @@ impl ModuleBlocks {
             let text = files.read(&directory.join(name));
             match text.as_deref().and_then(|text| parse(text, name.ends_with(".json"))) {
                 Some(body) => body.into_blocks().for_each(|block| module.add(block)),
-                None => {
-                    module.has_gap |= is_override(name) || text.is_none_or(|text| text.contains("timeout"))
-                }
+                None if is_override(name) => module.has_unread_override = true,
+                None => module.has_gap |= text.is_none_or(|text| text.contains("timeout")),
             }
         }
         module

@@ -150,6 +150,7 @@ fn json_override_and_tofu_files_count() {
     for (files, tool, expected) in [
         (&[("cdk.tf.json", &json[..])][..], "terraform", minutes(4)),
         (&[("a_override.tf", &two), ("main.tf", &one)], "terraform", minutes(2)),
+        (&[("override.tf", "¿"), ("main.tf", &one)], "terraform", Declared::Unknown),
         (&[("main.tofu", &two), ("main.tf", &one)], "terraform", minutes(1)),
         (&[("main.tofu", &two), ("main.tf", &one)], "/usr/bin/tofu", minutes(2)),
         (&[("main.tf", "resource \"a_b\" \"c\" { timeouts { ¿ } }")], "terraform", Declared::Unknown),

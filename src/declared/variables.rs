@@ -26,6 +26,17 @@ pub struct RootVariables {
     has_gap: bool,
 }
 
+/// The variable files that Terraform reads without being told to, the strongest last.
+pub fn automatic_files(files: &dyn ProjectFiles) -> Vec<String> {
+    let mut names = files.list(Path::new(""));
+    names.retain(|name| {
+        let name = name.trim_end_matches(".json");
+        name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
+    });
+    names.sort_by_key(|name| (name.contains(".auto.tfvars"), name.clone()));
+    names
+}
+
 impl RootVariables {
     /// For a run whose values cannot be seen.
     pub fn unknown() -> Self {
@@ -39,21 +50,10 @@ impl RootVariables {
                 self.assigned.insert(name.into(), Assignment::Typed(value.clone()));
             }
         }
-        let mut automatic = files.list(Path::new(""));
-        automatic.retain(|name| {
-            let name = name.trim_end_matches(".json");
-            name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
-        });
-        automatic.sort_by_key(|name| (name.contains(".auto.tfvars"), name.clone()));
-        automatic.iter().for_each(|name| self.read_file(files, name));
-
-        let mut words = invocation.arguments.iter().map(String::as_str);
-        while let Some(word) = words.next() {
-            let (option, value) = match word.trim_start_matches('-') {
-                option @ ("var" | "var-file") => (option, words.next().unwrap_or_default()),
-                other => other.split_once('=').unwrap_or_default(),
-            };
-            match (option, value.split_once('=')) {
+        automatic_files(files).iter().for_each(|name| self.read_file(files, name));
+        for flag in &invocation.parsed.flags {
+            let value = flag.value.as_deref().unwrap_or_default();
+            match (flag.name.as_str(), value.split_once('=')) {
                 ("var", Some((name, value))) => {
                     self.assigned.extend([(name.into(), Assignment::Typed(value.into()))])
                 }

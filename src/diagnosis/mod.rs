@@ -62,7 +62,7 @@ impl Diagnosis<'_> {
             let since =
                 if is_busy { work.began } else { work.advanced.max(work.alive_at.unwrap_or_default()) };
             if work.blocker.cause == Cause::StateLock {
-                work.blocker.lock = terraform.and_then(|terraform| terraform.lock.clone());
+                work.blocker.lock = terraform.and_then(|terraform| terraform.printed.lock.clone());
             }
             let id = shown_id(&work);
             if let (Some(vertex), Some(action)) = (&work.blocker.vertex, work.blocker.action)

@@ -22,7 +22,7 @@ impl Scripts {
             }
             (Some(_), Some(hook)) => format!("{hook} is running {program}"),
             (Some(_), None) => format!("Terragrunt is waiting for {program}"),
-            (None, _) => format!("{program} is running, and no Terraform is"),
+            (None, _) => format!("{program} is running outside Terraform"),
         };
         let directory = script.origin.as_ref().and_then(|origin| origin.directory.as_deref());
         let mut blocker = Blocker {

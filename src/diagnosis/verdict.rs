@@ -8,7 +8,7 @@ use super::advice::commands::{Commands, TypedCommand};
 use crate::masking;
 use crate::record::{Changes, Failure, LockOutcome, Record, StateOutcome, Unit, UnitOutcome};
 use crate::state::custody::{LockHold, Writing};
-use crate::state::invocation::{Invocation, Purpose};
+use crate::state::invocation::Purpose;
 use crate::state::printed::Printed;
 use crate::state::printed_units::UnitQueue;
 use crate::state::terraform::Terraform;
@@ -150,7 +150,7 @@ fn changes(witnesses: &[Witness<'_>]) -> Option<Changes> {
     let mut by_place = BTreeMap::<_, (bool, Changes)>::new();
     for witness in witnesses {
         let Some(mut latest) = witness.changes() else { continue };
-        let applies = witness.subcommand() != "plan";
+        let applies = witness.terraform.subcommand() != "plan";
         match by_place.get(&witness.place()) {
             Some((true, _)) if !applies => continue,
             Some((_, earlier)) => {
@@ -203,10 +203,6 @@ fn failure(vertex: Option<&str>, unit: Option<&str>, summary: &str) -> Failure {
 }
 
 impl<'a> Witness<'a> {
-    fn subcommand(&self) -> &str {
-        self.terraform.invocation.as_ref().map_or("", Invocation::subcommand)
-    }
-
     /// Which state it works on, as far as that shows.
     fn place(&self) -> (Option<&'a str>, Option<&'a str>) {
         let origin = &self.terraform.origin;
@@ -231,7 +227,7 @@ impl<'a> Witness<'a> {
     fn has_reported(&self) -> bool {
         let printed = &self.terraform.printed;
         let has_planned =
-            self.subcommand() == "plan" && printed.planned.is_some() && printed.awaits.is_none();
+            self.terraform.subcommand() == "plan" && printed.planned.is_some() && printed.awaits.is_none();
         !self.terraform.was_killed && (printed.has_finished() || has_planned)
     }
 
@@ -304,7 +300,7 @@ impl<'a> Witness<'a> {
     fn outcome(&self) -> Option<UnitOutcome> {
         let terraform = self.terraform;
         let is_whole = |changes: Changes| changes.planned == Some(changes.done);
-        let has_done_all = match self.subcommand() {
+        let has_done_all = match self.terraform.subcommand() {
             "apply" | "destroy" => self.changes().is_some_and(is_whole) && self.saved() == Some(true),
             _ => terraform.has_concluded || !self.is_operation(),
         };

@@ -8,7 +8,6 @@ use super::History;
 use super::course::RunCourse;
 use super::walk::{self, SLACK};
 use crate::record::Phase;
-use crate::state::invocation::Invocation;
 use crate::state::terraform::Terraform;
 use crate::time::Moment;
 
@@ -46,14 +45,12 @@ pub fn estimate<'a>(
             is_partial |= left.unknown > 0;
         }
         ends.insert((stack, walk.phase), end);
-        let applies =
-            matches!(terraform.invocation.as_ref().map(Invocation::subcommand), Some("apply" | "destroy"));
-        if walk.phase == Phase::Apply || (applies && !is_live) {
+        if walk.phase == Phase::Apply || (terraform.applies() && !is_live) {
             has_applied = true;
             ends.entry((stack, Phase::Plan)).or_insert(walk.began.0);
             ends.entry((stack, Phase::Apply)).or_insert(end);
         } else {
-            will_apply |= applies;
+            will_apply |= terraform.applies();
         }
     }
     let Some(last_end) = ends.values().max().copied() else { return Estimate::default() };

@@ -28,7 +28,7 @@ pub struct History {
     /// The directory that the runs started in.
     pub directory: String,
     pub usual: UsualTimes,
-    /// That of the latest run of the same command that succeeded.
+    /// The order of plans and applies in the latest successful run of the same command.
     pub course: Option<RunCourse>,
 }
 

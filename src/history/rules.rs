@@ -1,7 +1,8 @@
 //! Writes a `tfwatch.toml` under which no run that finished would have been interrupted.
 //!
 //! Work gets twice its longest silence. No window that it writes is shorter than the one that the work had,
-//! since a rule holds for reads and changes alike.
+//! or than the default: a trial's `--stall` may be gone from later runs, and a rule would then cut sooner
+//! than none. A rule holds for reads and changes alike, so it is no shorter than either's window.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -139,11 +140,12 @@ fn need(silence: &Silence, timings: &Timings, record: &Record) -> Need {
     } else {
         format!("was busy for {}, with a busy_window of {busy_window}", time(silence.busy_ms))
     };
-    let longer_busy_window =
-        with_margin(silence.busy_ms).max(busy_window).max(from_millis(timings.busy_window_ms));
+    let defaults = Settings::default();
+    let least_busy_window =
+        busy_window.max(from_millis(timings.busy_window_ms)).max(defaults.windows(None, true).busy_window);
     Need {
-        window: with_margin(silence.quiet_ms).max(window),
-        busy_window: is_too_busy(silence).then_some(longer_busy_window),
+        window: with_margin(silence.quiet_ms).max(window).max(defaults.window),
+        busy_window: is_too_busy(silence).then(|| with_margin(silence.busy_ms).max(least_busy_window)),
         reason: printable(&format!("In run {}, {name} {seen}.", record.id)),
         quiet_ms: silence.quiet_ms,
     }
@@ -159,13 +161,15 @@ fn add(needs: &mut BTreeMap<RuleScope, Need>, key: RuleScope, need: Need) {
 /// The text of the file.
 pub fn settings_file(records: &[Record]) -> String {
     let finished: Vec<_> = records.iter().filter(|record| has_finished(record)).collect();
+    let defaults = Settings::default();
     let mut by_scope = BTreeMap::new();
     let mut outside_graph = Vec::new();
     for record in &finished {
         let timings = record.timings.clone().unwrap_or_else(|| timings_from_timeline(record));
         for silence in timings.silences.iter().filter(|silence| is_close_call(silence)) {
             let mut need = need(silence, &timings, record);
-            let change_window = need.window.max(from_millis(timings.change_window_ms));
+            let change_window =
+                need.window.max(from_millis(timings.change_window_ms)).max(defaults.change_window);
             match &silence.vertex {
                 Some(vertex) => {
                     if !is_only_read(vertex) {
@@ -174,7 +178,7 @@ pub fn settings_file(records: &[Record]) -> String {
                     add(&mut by_scope, RuleScope::of(vertex, silence.unit.as_deref(), record), need);
                 }
                 None => {
-                    let own_window = from_millis(timings.window_ms);
+                    let own_window = from_millis(timings.window_ms).max(defaults.window);
                     let is_script = silence.cause == Some(Cause::LocalCommand);
                     need.window = if is_script { own_window } else { need.window.max(own_window) };
                     outside_graph.push((need, change_window));
@@ -210,8 +214,8 @@ fn heading(finished: usize, needs_nothing: bool) -> String {
         }
         _ => format!(
             "These settings would have spared {runs} that finished: work that used more than\n\
-             # half of its window gets twice its longest silence. Read them before you use them,\n\
-             # since a run that hung and then failed by itself has finished too."
+             # half of its window gets twice its longest silence, and at least the default. Read them\n\
+             # before you use them, since a run that hung and then failed by itself has finished too."
         ),
     };
     format!("# Written by `tfwatch history --rules`.\n# {about}\n")

@@ -174,7 +174,7 @@ fn stalls(record: &Record) -> Vec<OfRun<'_, Stall>> {
         && record.outcome == Outcome::Stalled
         && let Some(at) = record.diagnosed_at.or(record.ended_at)
     {
-        let blocker = record.blockers.iter().min_by_key(|blocker| (blocker.busy, blocker.since));
+        let blocker = record.main_blocker();
         stalls.push(Stall {
             at,
             vertex: blocker.and_then(|blocker| blocker.vertex.clone()),

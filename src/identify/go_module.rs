@@ -11,12 +11,19 @@ use elf::endian::AnyEndian;
 
 use crate::process::Role;
 
+const OPENTOFU: &str = "github.com/opentofu/opentofu";
+
 pub fn role_of(executable: &Path) -> Role {
     match main_module(executable).as_deref() {
-        Some("github.com/hashicorp/terraform" | "github.com/opentofu/opentofu") => Role::Terraform,
+        Some("github.com/hashicorp/terraform" | OPENTOFU) => Role::Terraform,
         Some("github.com/gruntwork-io/terragrunt") => Role::Terragrunt,
         _ => Role::Other,
     }
+}
+
+/// `None` if the executable cannot be read, as when it is another user's.
+pub fn is_tofu(executable: &Path) -> Option<bool> {
+    Some(main_module(executable)? == OPENTOFU)
 }
 
 /// Whether the executable was built with this Go module.

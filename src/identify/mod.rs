@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::os::{self, Lister};
 use crate::process::{Identity, Process, ProcessTree, Role, is_provisioner, shapes_invocation};
 
-pub use go_module::{has_go_dependency, role_of};
+pub use go_module::{has_go_dependency, is_tofu, role_of};
 pub use project_files::WorkingDirectory;
 pub use shims::{SHIM_ARGUMENT, SHIM_NAME, Shims, WITNESS_NAME};
 

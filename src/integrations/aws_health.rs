@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::hooks::{last_line, run_limited};
+use super::program::{last_line, run_limited};
 use crate::diagnosis::advice::aws::{health_endpoint, is_aws, service_and_operation};
 use crate::record::{Health, HealthEvent, Record};
 

@@ -34,7 +34,7 @@ pub fn announce(record: &Record) -> Option<String> {
 /// One `name=value` line each. `printable` keeps a value from starting another line.
 fn outputs(record: &Record) -> String {
     let stall = record.stalls.last().map(|it| (&it.vertex, &it.unit, it.cause));
-    let work = stall.or(record.blockers.first().map(|it| (&it.vertex, &it.unit, it.cause)));
+    let work = stall.or(record.main_blocker().map(|it| (&it.vertex, &it.unit, it.cause)));
     let outputs = [
         ("stalled", Some((stall.is_some() || record.outcome == Outcome::Stalled).to_string())),
         ("outcome", Some(name_of(record.outcome))),

@@ -7,3 +7,4 @@ pub mod github;
 pub mod hooks;
 #[cfg(target_os = "linux")]
 pub mod origin;
+mod program;

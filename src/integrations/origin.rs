@@ -11,6 +11,7 @@ use nix::unistd::{User, getuid};
 
 use crate::identify;
 use crate::masking;
+use crate::process::tool_named;
 use crate::record::RunOrigin;
 
 /// Reads one variable. An empty one counts as unset.
@@ -38,9 +39,9 @@ const COMMIT_VARIABLES: [&str; 6] =
 pub fn of_run(command: &[OsString]) -> RunOrigin {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let directory = identify::working_directory(command);
-    let program = command.first().and_then(|program| Path::new(program).file_name());
+    let tool = command.first().and_then(|program| tool_named(program.to_str()?));
     // A script or Terragrunt may choose another directory or workspace for its Terraform.
-    let is_terraform = program.is_some_and(|name| name == "terraform" || name == "tofu");
+    let is_terraform = matches!(tool, Some("terraform" | "tofu"));
     RunOrigin {
         user: user(&variable).or_else(|| Some(User::from_uid(getuid()).ok()??.name)),
         host: uname().ok().map(|system| system.nodename().to_string_lossy().into()),

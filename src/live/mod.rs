@@ -22,7 +22,6 @@ use crate::diagnosis::blockers::InFlight;
 use crate::process::{ProcessTree, TraceId};
 use crate::record::{Connection, Phase, Stall};
 use crate::settings::Settings;
-use crate::state::invocation::Invocation;
 use crate::state::outside_graph::Stage;
 use crate::state::terraform::Terraform;
 use crate::state::{KillRisk, Origin};
@@ -270,11 +269,8 @@ impl LiveRun {
 
     /// Whether an apply has begun to change things.
     pub fn has_begun_changes(&self) -> bool {
-        let applies = |terraform: &Terraform| {
-            matches!(terraform.invocation.as_ref().map(Invocation::subcommand), Some("apply" | "destroy"))
-        };
         self.has_begun_changes
-            || self.traces.held().any(|it| it.terraform.outside.is_remote() && applies(&it.terraform))
+            || self.traces.held().any(|it| it.terraform.outside.is_remote() && it.terraform.applies())
     }
 
     pub fn has_walked_graph(&self) -> bool {

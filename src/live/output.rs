@@ -13,7 +13,7 @@ use crate::parse::output::{MAX_OUTPUT_LINE, OutputParser, without_colours};
 use crate::parse::output_event::{OutputEvent, WorkEvent};
 use crate::process::TraceId;
 use crate::record::{Cause, Phase};
-use crate::state::invocation::{Invocation, Purpose};
+use crate::state::invocation::Purpose;
 use crate::state::outside_graph::Stage;
 use crate::state::printed::{Change, Printed};
 use crate::state::printed_units::{self, UnitQueue};
@@ -240,7 +240,7 @@ fn fit(trace: &LiveTrace, event: &OutputEvent<'_>) -> Option<Fit> {
         OutputEvent::Planned(_) => {
             is_operation && printed.planned.is_none() && !printed.has_finished() && terraform.has_walked
         }
-        OutputEvent::Completed(_) if subcommand(terraform) == Some("plan") || !is_operation => return None,
+        OutputEvent::Completed(_) if terraform.subcommand() == "plan" || !is_operation => return None,
         OutputEvent::Completed(_) => {
             !printed.has_finished() && !terraform.has_failed && (terraform.graph.has_ended || is_remote)
         }
@@ -287,7 +287,7 @@ fn fit_of_error(trace: &LiveTrace, summary: &str) -> Option<Fit> {
         || in_flight.into_iter().any(|work| work.blocker.cause == Cause::StateLock);
     let has_succeeded = printed.completed.is_some()
         || printed.is_initialized
-        || (printed.planned.is_some() && subcommand(terraform) == Some("plan"));
+        || (printed.planned.is_some() && terraform.subcommand() == "plan");
     if waited_for_lock && summary.contains("lock") {
         Some(Fit::Certain)
     } else if terraform.has_failed
@@ -299,10 +299,6 @@ fn fit_of_error(trace: &LiveTrace, summary: &str) -> Option<Fit> {
         // After a success it is the script that speaks, unless state or its lock went wrong at the end.
         (trace.is_live && (!has_succeeded || summary.contains(" state"))).then_some(Fit::Possible)
     }
-}
-
-fn subcommand(terraform: &Terraform) -> Option<&str> {
-    terraform.invocation.as_ref().map(Invocation::subcommand)
 }
 
 fn begins_or_ends(work: &WorkEvent<'_>) -> bool {

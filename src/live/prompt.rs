@@ -82,7 +82,7 @@ impl LiveRun {
             let is_reading = process.details.as_ref().and_then(|it| it.terminal?.reader).is_some();
             let Some(id) = process.trace else { return is_reading };
             let terraform = &self.traces[id.0].terraform;
-            let is_console = terraform.invocation.as_ref().is_some_and(|it| it.subcommand() == "console");
+            let is_console = terraform.subcommand() == "console";
             matches!(terraform.outside.stage, Stage::Prompt(_)) || (is_console && is_reading)
         };
         let prompting: Vec<_> = processes.terraforms().filter(prompts).collect();

@@ -48,7 +48,7 @@ pub fn run(terraform: Identity, query: StoredQuery<'_>) -> Option<StoredLimits> 
         command.pre_exec(move || {
             setsid()?;
             rustix::process::nice(NICENESS)?;
-            // `show` is left to end by itself, since its providers would outlive a kill.
+            // If tfwatch dies, only `state pull` dies with it: killing `show` would orphan its providers.
             Ok(set_parent_process_death_signal(is_state.then_some(Signal::KILL))?)
         })
     };

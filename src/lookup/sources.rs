@@ -2,7 +2,6 @@
 //! configuration and, for a delete, its state.
 
 use std::cell::OnceCell;
-
 use std::io::BufReader;
 use std::path::Path;
 use std::sync::mpsc::Receiver;
@@ -15,9 +14,9 @@ use crate::declared::configuration::{Configuration, ProjectFiles};
 use crate::declared::instance::InstanceAddress;
 use crate::declared::stored::StoredLimits;
 use crate::declared::{Declared, LimitQuestion};
-use crate::diagnosis::advice::arguments::Arguments;
+
 use crate::failure::OrLog;
-use crate::identify::WorkingDirectory;
+use crate::identify::{self, WorkingDirectory};
 use crate::process::Process;
 use crate::record::Action;
 use crate::state::invocation::Invocation;
@@ -36,9 +35,12 @@ pub fn answer_all(terraform: &Process, errands: Receiver<Errand>) {
     // Below sudo, neither its directory nor its variables can be seen.
     let directory = terraform.id.directory().unwrap_or_else(|| invocation.chdir().unwrap_or(".").into());
     let files = WorkingDirectory(directory);
-    let sees_variables = !invocation.variables.is_empty() && saved_plan(&invocation).is_none();
+    let sees_variables = !invocation.variables.is_empty() && invocation.parsed.saved_plan().is_none();
+    let mut configuration = Configuration::new(&files, &invocation, sees_variables);
+    // OpenTofu is often installed under the name `terraform`.
+    configuration.is_tofu = identify::is_tofu(&terraform.id.executable()).unwrap_or(configuration.is_tofu);
     let mut sources = LimitSources {
-        configuration: Configuration::new(&files, &invocation, sees_variables),
+        configuration,
         terraform,
         invocation: &invocation,
         files: &files,
@@ -63,8 +65,8 @@ impl LimitSources<'_> {
         let Some(address) = InstanceAddress::parse(&question.vertex) else { return Declared::Nothing };
         let action = question.action;
         let configured = self.configuration.declared(&address, action);
-        let stored = match saved_plan(self.invocation) {
-            Some(plan) => self.stored.get_or_init(|| query::run(self.terraform.id, StoredQuery::Plan(&plan))),
+        let stored = match self.invocation.parsed.saved_plan() {
+            Some(plan) => self.stored.get_or_init(|| query::run(self.terraform.id, StoredQuery::Plan(plan))),
             None if action == Action::Delete => self.stored.get_or_init(|| self.state()),
             None => return configured.unwrap_or(Declared::Nothing),
         };
@@ -83,7 +85,7 @@ impl LimitSources<'_> {
         let backend = settings["backend"]["type"].as_str().unwrap_or("local");
         if backend == "local" {
             let setting = |name: &str| settings["backend"]["config"][name].as_str();
-            let chosen = self.invocation.values("state").last();
+            let chosen = self.invocation.parsed.value("state");
             let path = match (chosen, workspace.as_str()) {
                 (Some(path), _) => path.into(),
                 (_, "default") => setting("path").unwrap_or("terraform.tfstate").into(),
@@ -104,9 +106,4 @@ impl LimitSources<'_> {
         tracing::debug!(backend, "state is not read, because that could take its lock");
         None
     }
-}
-
-/// The plan file that is being applied.
-fn saved_plan(invocation: &Invocation) -> Option<String> {
-    Arguments::parse(&invocation.arguments)?.saved_plan().map(str::to_owned)
 }

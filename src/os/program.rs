@@ -106,6 +106,9 @@ pub fn end_as(termination: Termination) -> u8 {
 pub fn cannot_run(program: &OsStr, error: &io::Error) -> (String, u8) {
     let name = crate::text::printable(&program.to_string_lossy());
     match error.kind() {
+        io::ErrorKind::NotFound if name.starts_with('-') => {
+            (format!("tfwatch: cannot run {name}: tfwatch's options go before the two dashes"), 127)
+        }
         io::ErrorKind::NotFound => (format!("tfwatch: cannot run {name}: command not found"), 127),
         _ => (format!("tfwatch: cannot run {name}: {error}"), 126),
     }

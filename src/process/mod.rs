@@ -142,6 +142,16 @@ pub fn subcommand<'a, Word: AsRef<[u8]> + ?Sized>(
     arguments.find(|word| !word.as_ref().starts_with(b"-"))
 }
 
+/// Which tool a program is, also under a name such as `terraform-1.5` or `terraform-bin`.
+pub fn tool_named(program: &str) -> Option<&'static str> {
+    let name = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe").trim_end_matches("-bin");
+    let is_version =
+        |rest: &str| rest.chars().all(|letter| letter.is_ascii_digit() || "-_.v".contains(letter));
+    ["terraform", "tofu", "terragrunt"]
+        .into_iter()
+        .find(|tool| name.strip_prefix(tool).is_some_and(is_version))
+}
+
 /// Whether a variable changes what a Terraform command line means.
 pub fn shapes_invocation(name: &str) -> bool {
     let is_terragrunts =

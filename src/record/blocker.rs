@@ -80,6 +80,23 @@ impl Action {
     pub fn is_change(self) -> bool {
         self != Self::Read
     }
+
+    pub fn doing(self) -> &'static str {
+        match self {
+            Self::Read => "reading",
+            Self::Create => "creating",
+            Self::Update => "updating",
+            Self::Delete => "deleting",
+        }
+    }
+}
+
+impl Connection {
+    /// Whether it is already certain why it fails.
+    pub fn has_failed(&self) -> bool {
+        use ConnectionState::{Refused, Unreachable, Unresolved};
+        matches!(self.state, Refused | Unresolved | Unreachable)
+    }
 }
 
 impl Cause {

@@ -111,6 +111,15 @@ pub enum Outcome {
 }
 
 impl Record {
+    /// The blocker by which the run is named: the stuck before the busy, and then the longest wait.
+    pub fn main_blocker(&self) -> Option<&Blocker> {
+        self.blockers.iter().min_by_key(|blocker| (blocker.busy, blocker.since))
+    }
+
+    pub fn has_unsaved_state(&self) -> bool {
+        !self.errored_state.is_empty() || self.state.is_some_and(|state| state.saved == Some(false))
+    }
+
     /// The interrupt with which the whole run was stopped. A run goes on after one from elsewhere,
     /// such as a script's own `timeout`, so that counts only if the run did stop and had no other.
     pub fn stopping_interrupt(&self) -> Option<&Interrupt> {

@@ -88,7 +88,7 @@ pub struct Timings {
     /// The run's settings. Here and in a silence, an absent window is `never`.
     pub window_ms: Option<u64>,
     pub change_window_ms: Option<u64>,
-    /// That of a change.
+    /// The `busy_window` that applies to a change.
     pub busy_window_ms: Option<u64>,
     /// Those that came nearest to their windows, nearest first.
     pub silences: Vec<Silence>,
@@ -113,7 +113,7 @@ pub struct Silence {
 }
 
 impl Record {
-    /// What a live record is saved anew for, when it changes.
+    /// The parts of the forecast whose change makes the supervisor save a live record again.
     pub fn forecast(&self) -> impl PartialEq + use<> {
         let has_new_work = |progress: &RunProgress| progress.work.iter().any(|work| self.is_new(work));
         (

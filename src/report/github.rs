@@ -12,10 +12,8 @@ const MOST_TITLE: usize = 200;
 pub fn annotation(record: &Record) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\n', "%0A");
     let story = Story::of(&with_short_units(record));
-    let is_unsaved =
-        !record.errored_state.is_empty() || record.state.is_some_and(|it| it.saved == Some(false));
     let title = match story.findings.first() {
-        _ if is_unsaved => "state was not saved".to_owned(),
+        _ if record.has_unsaved_state() => "state was not saved".to_owned(),
         Some(finding) => format!("{} ({})", finding.names[0], finding.cause),
         None if !record.unlock.is_empty() => "the state lock was not released".to_owned(),
         None => story.verdict,

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::status::{ago, aligned, command_cell};
 use super::story;
+use super::table::{ago, aligned, command_cell};
 use crate::history::silences::share;
 use crate::history::summary::{HistorySummary, OfRun, PastRun, ResourceTimes};
-use crate::record::{Action, Blocker, Cause, Silence, Stall};
+use crate::record::{Action, Silence, Stall};
 use crate::text::{count, name_of, printable, spoken};
 
 /// Of each list but the stalls, which are all shown.
@@ -80,10 +80,6 @@ fn in_workspace(text: String, workspace: &str) -> String {
     if workspace == "default" { text } else { format!("{text} ({})", printable(workspace)) }
 }
 
-fn work_name(vertex: &Option<String>, unit: &Option<String>, cause: Cause) -> String {
-    story::name(&Blocker { vertex: vertex.clone(), unit: unit.clone(), cause, ..Blocker::default() })
-}
-
 fn run_row(run: &PastRun<'_>, now: Timestamp) -> [String; 6] {
     [
         printable(run.id),
@@ -98,7 +94,7 @@ fn run_row(run: &PastRun<'_>, now: Timestamp) -> [String; 6] {
 fn resource_row(resource: &ResourceTimes<'_>, [first, second]: [Option<u64>; 2]) -> [String; 5] {
     [
         in_workspace(story::in_unit(resource.vertex, resource.unit), resource.workspace),
-        story::doing(resource.action.unwrap_or(Action::Read)).to_owned(),
+        resource.action.unwrap_or(Action::Read).doing().to_owned(),
         time(first),
         time(second),
         count(resource.runs),
@@ -107,7 +103,11 @@ fn resource_row(resource: &ResourceTimes<'_>, [first, second]: [Option<u64>; 2])
 
 fn silence_row(OfRun { run, what: silence }: &OfRun<'_, Silence>) -> [String; 5] {
     [
-        work_name(&silence.vertex, &silence.unit, silence.cause.unwrap_or_default()),
+        story::work_name(
+            silence.vertex.as_deref(),
+            silence.unit.as_deref(),
+            silence.cause.unwrap_or_default(),
+        ),
         time(Some(silence.quiet_ms)),
         if silence.window_ms.is_some() { time(silence.window_ms) } else { "never".into() },
         format!("{:.0}%", share(silence) * 100.0),
@@ -117,7 +117,7 @@ fn silence_row(OfRun { run, what: silence }: &OfRun<'_, Silence>) -> [String; 5]
 
 fn stall_row(OfRun { run, what: stall }: &OfRun<'_, Stall>, now: Timestamp) -> [String; 5] {
     [
-        work_name(&stall.vertex, &stall.unit, stall.cause),
+        story::work_name(stall.vertex.as_deref(), stall.unit.as_deref(), stall.cause),
         name_of(stall.cause),
         ago(Some(stall.at), now),
         printable(run),

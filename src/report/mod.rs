@@ -5,8 +5,10 @@ pub mod health;
 pub mod history;
 mod html;
 mod markdown;
+pub mod progress;
 pub mod status;
 mod story;
+mod table;
 mod text;
 mod timing;
 mod units;
@@ -14,7 +16,7 @@ pub mod watch;
 
 use crate::record::{LockOutcome, Record};
 
-pub use status::headline;
+pub use progress::headline;
 pub use text::summary;
 use units::with_short_units;
 
@@ -34,11 +36,8 @@ pub enum Format {
 
 /// Whether a run has left state unsaved or a lock held.
 pub fn needs_attention(record: &Record) -> bool {
-    let state = record.state.unwrap_or_default();
-    state.saved == Some(false)
-        || state.lock == Some(LockOutcome::Held)
-        || !record.errored_state.is_empty()
-        || !record.unlock.is_empty()
+    let has_held_lock = record.state.is_some_and(|state| state.lock == Some(LockOutcome::Held));
+    record.has_unsaved_state() || has_held_lock || !record.unlock.is_empty()
 }
 
 pub fn render(record: &Record, format: Format) -> String {

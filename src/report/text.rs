@@ -5,8 +5,8 @@ use anstyle::{AnsiColor, Style};
 use super::story::{self, Closing, Fact, Finding, MAIN_FACTS, NextStep, Story, Tone};
 use super::timing::Timing;
 use super::units::with_short_units;
-use crate::record::{Outcome, Record};
-use crate::text::{count, printable, some_of};
+use crate::record::{Cause, Outcome, Record};
+use crate::text::{count, name_of, printable, some_of};
 
 const ALARM: Style = AnsiColor::Red.on_default().bold();
 const STRONG: Style = Style::new().bold();
@@ -153,6 +153,7 @@ impl Page {
         }
         let cause = match finding.detail.as_str() {
             "" => finding.cause.clone(),
+            detail if finding.cause == name_of(Cause::Unknown) => format!("{} ({detail})", finding.cause),
             detail => format!("{}: {detail}", finding.cause),
         };
         let is_full = self.depth == Depth::Full;

@@ -9,8 +9,9 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 
-use super::status::{self, age};
+use super::progress;
 use super::story;
+use super::table::age;
 use crate::history::stack;
 use crate::record::{Blocker, Phase, Record, ResourceCounts, Unit, UnitOutcome, WorkProgress};
 use crate::text::{between, count, name_of, printable, shortened, spoken, typed};
@@ -37,7 +38,7 @@ pub fn draw(frame: &mut Frame<'_>, record: &Record, other_runs: usize, now: &Zon
     frame.render_widget(Text::from(lists(record, middle, now.timestamp())), middle);
     let keys =
         if other_runs > 0 { format!("Tab: {other_runs} more live  q: leave") } else { "q: leave".into() };
-    let outlook = status::outlook(record, now.timestamp()).unwrap_or_default();
+    let outlook = progress::outlook(record, now.timestamp()).unwrap_or_default();
     frame.render_widget(left_and_right(outlook.into(), keys.dim(), width), bottom);
 }
 
@@ -56,7 +57,7 @@ fn summary(record: &Record, width: usize, now: &ZonedDateTime) -> Vec<Line<'stat
         shortened(&printable(record.directory.as_deref().unwrap_or_default()), width.max(1)).dim().into(),
         Line::default(),
     ];
-    if let Some(counts) = status::resources(record).filter(|counts| counts.total() > 0) {
+    if let Some(counts) = progress::resources(record).filter(|counts| counts.total() > 0) {
         lines.extend([bar(counts, width), legend(counts)]);
     }
     lines.extend([expected_end(record, now), Line::default()]);
@@ -86,7 +87,7 @@ fn legend(counts: ResourceCounts) -> Line<'static> {
         Span::styled(format!("  {} {what}", count(number as usize)), style)
     };
     Line::from(vec![
-        status::done_of_total(counts).green(),
+        progress::done_of_total(counts).green(),
         part(counts.failed, "failed", Color::Red),
         part(counts.running, "running", Color::Cyan),
         part(counts.waiting, "waiting", Color::Reset),
@@ -94,7 +95,7 @@ fn legend(counts: ResourceCounts) -> Line<'static> {
 }
 
 fn expected_end(record: &Record, now: &ZonedDateTime) -> Line<'static> {
-    let Some((left, words)) = status::expected(record, now.timestamp()) else {
+    let Some((left, words)) = progress::expected(record, now.timestamp()) else {
         return "no estimate from earlier runs".dim().into();
     };
     let end = now.checked_add(left).map(|end| format!(", until {}", end.strftime("%H:%M:%S")));
@@ -152,7 +153,7 @@ fn work(record: &Record, width: usize, height: usize, now: Timestamp) -> Vec<Lin
     for (index, blocker) in blockers.into_iter().take(shown).enumerate() {
         lines.push(work_row(blocker, record, index < with_cause, width, now));
         if index < with_cause {
-            lines.push(format!("  {}", status::cause_and_detail(blocker)).dim().into());
+            lines.push(format!("  {}", progress::cause_and_detail(blocker)).dim().into());
         }
     }
     lines.extend(more);
@@ -166,7 +167,7 @@ fn work_row(
     width: usize,
     now: Timestamp,
 ) -> Line<'static> {
-    let times = status::times_of(blocker, record).cloned().unwrap_or_default();
+    let times = progress::times_of(blocker, record).cloned().unwrap_or_default();
     // The record of a large run can be ten seconds old, and quick work must not seem to have taken that long.
     let now = if record.is_new(&times) { record.diagnosed_at.unwrap_or(now) } else { now };
     let WorkProgress { began_at, usual_ms, seconds_left, .. } = times;
@@ -178,17 +179,16 @@ fn work_row(
         None if blocker.busy => "busy".into(),
         None => "-".into(),
     };
-    let passed = if blocker.busy { Duration::ZERO } else { status::since_saved(record, now) };
+    let passed = if blocker.busy { Duration::ZERO } else { progress::since_saved(record, now) };
     let left = seconds_left.map(|left| Duration::from_secs(left).saturating_sub(passed));
     let doing = match (blocker.action, blocker.phase) {
-        (Some(action), _) => story::doing(action),
+        (Some(action), _) => action.doing(),
         (None, Phase::Plan) if blocker.vertex.is_some() => "planning",
         (None, _) => "running",
     };
     let time = |time: Option<Duration>| time.map_or("-".into(), spoken);
     let unit = blocker.unit.as_deref().map(|unit| format!("[{}] ", unit_name(unit, record)));
-    let name =
-        story::name(&Blocker { vertex: blocker.vertex.clone(), cause: blocker.cause, ..Blocker::default() });
+    let name = story::work_name(blocker.vertex.as_deref(), None, blocker.cause);
     let cells = [doing.into(), time(run_for), time(usual), life, time(left)];
 
     let is_late = run_for.zip(usual).is_some_and(|(run_for, usual)| run_for > usual * 2 + WORRYING);

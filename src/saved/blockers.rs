@@ -29,8 +29,7 @@ impl SavedRun {
             return vec![self.refused_lock()];
         }
         // Terraform prints its result last.
-        let has_reported = printed.has_finished() || printed.is_initialized || self.was_declined;
-        if has_reported && self.at_interrupt.is_none() && !terraform.graph.has_open_work() {
+        if self.has_printed_result() && self.at_interrupt.is_none() && !terraform.graph.has_open_work() {
             return Vec::new();
         }
         let mut in_flight = match &self.at_interrupt {

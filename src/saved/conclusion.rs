@@ -150,7 +150,9 @@ impl SavedRun {
             }
             Outcome::Failed if self.was_declined => "The plan was not approved, so nothing was changed.",
             Outcome::Succeeded
-                if self.ends_with_plan() && self.subcommand().is_empty() && !self.has_logged_plan_end =>
+                if self.ends_with_plan()
+                    && self.terraform.subcommand().is_empty()
+                    && !self.has_logged_plan_end =>
             {
                 "The log ends with a plan. If that was then applied, the log does not show it."
             }

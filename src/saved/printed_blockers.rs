@@ -80,13 +80,8 @@ impl SavedRun {
             _ => Phase::Apply,
         };
         let mut work = self.unplaced(Some(address.to_owned()), phase, change.began());
-        let doing = match change.action {
-            _ if self.low_level.unknown_actions.contains(address) => "applying its change",
-            Action::Create => "creating",
-            Action::Update => "updating",
-            Action::Delete => "deleting",
-            Action::Read => "reading",
-        };
+        let is_unknown = self.low_level.unknown_actions.contains(address);
+        let doing = if is_unknown { "applying its change" } else { change.action.doing() };
         let mut detail = match change.elapsed.is_zero() {
             true => format!("began {doing}, and did not end"),
             false => format!("{doing} for {}", as_terraform_writes(change.elapsed)),
@@ -116,14 +111,14 @@ impl SavedRun {
         match self.terraform.printed.result_of(address) {
             Some(ChangeResult::Errored) => Fate::Failed,
             Some(ChangeResult::Completed | ChangeResult::HalfReplaced) => Fate::Completed,
-            None => Fate::Unknown,
+            Some(ChangeResult::Cut) | None => Fate::Unknown,
         }
     }
 
     pub fn refused_lock(&self) -> InFlight {
         let mut work = self.unplaced(None, self.phase_before_walk(), self.span.unwrap_or_default().0);
         work.blocker.cause = Cause::StateLock;
-        work.blocker.detail = match self.terraform.lock.as_ref().and_then(|lock| lock.who.as_ref()) {
+        work.blocker.detail = match self.terraform.printed.lock.as_ref().and_then(|lock| lock.who.as_ref()) {
             Some(who) => format!("the state lock is held by {who}"),
             None => "the state lock could not be taken".into(),
         };
@@ -163,7 +158,7 @@ impl SavedRun {
     }
 
     fn phase_before_walk(&self) -> Phase {
-        match self.subcommand() {
+        match self.terraform.subcommand() {
             "init" => Phase::Init,
             "plan" => Phase::Plan,
             _ => Phase::Unknown,

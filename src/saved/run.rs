@@ -93,10 +93,6 @@ impl SavedRun {
         self.terraform.graph.overflowed || printed.unended.len().max(printed.ended_count()) >= MAX_VERTICES
     }
 
-    pub fn subcommand(&self) -> &str {
-        self.terraform.invocation.as_ref().map_or("", Invocation::subcommand)
-    }
-
     /// Whether it has shown more than its command line.
     pub fn has_begun(&self) -> bool {
         let terraform = &self.terraform;
@@ -107,10 +103,14 @@ impl SavedRun {
             || (self.has_entries && terraform.invocation.is_some())
     }
 
-    /// Whether its output shows that it has ended.
-    pub fn is_over(&self) -> bool {
+    pub fn has_printed_result(&self) -> bool {
         let printed = &self.terraform.printed;
-        printed.has_finished() || printed.is_initialized || self.was_declined || self.job_end.is_some()
+        printed.has_finished() || printed.is_initialized || self.was_declined
+    }
+
+    /// Whether its output, or its CI job's, shows that it has ended.
+    pub fn is_over(&self) -> bool {
+        self.has_printed_result() || self.job_end.is_some()
     }
 
     /// Whether a plan is the last thing that it printed.
@@ -120,7 +120,7 @@ impl SavedRun {
             && printed.unended.is_empty()
             && printed.ended_count() == 0
             && matches!(printed.awaits, None | Some((Awaited::Unlock, _)))
-            && !matches!(self.subcommand(), "apply" | "destroy")
+            && !self.terraform.applies()
             && !self.terraform.has_changed
     }
 
@@ -291,7 +291,7 @@ impl SavedRun {
                     self.low_level.unknown_actions.remove(address);
                 }
                 // A CI step shows only its first command.
-                if !self.has_entries && !matches!(self.subcommand(), "" | "apply" | "destroy") {
+                if !self.has_entries && !matches!(self.terraform.subcommand(), "" | "apply" | "destroy") {
                     self.terraform.invocation = None;
                 }
             }

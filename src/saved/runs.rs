@@ -107,7 +107,7 @@ impl SavedRuns {
         let total = self.count + usize::from(latest_weight > Importance::Empty);
         let has_earlier_major = self.earlier.as_ref().is_some_and(|(weight, _)| *weight == Importance::Major);
         let mut notes = Vec::new();
-        let (run, number) = match self.earlier.take() {
+        let (mut run, number) = match self.earlier.take() {
             Some((weight, run)) if weight > latest_weight => {
                 let later_error = self.latest.first_error().map(masking::line);
                 notes.extend(later_error.map(|error| format!("Later in the log there is an error: {error}")));
@@ -134,6 +134,7 @@ impl SavedRuns {
             notes.push(format!("An earlier run failed: {}", masking::line(&error)));
         }
         let record = run.conclude(in_flight, notes, typed, clocks);
+        record.unconfirmed.iter().for_each(|change| run.terraform.printed.note_cut(&change.vertex));
         Some((run, record))
     }
 
@@ -168,7 +169,9 @@ fn weight(run: &SavedRun, in_flight: &[InFlight]) -> Importance {
         _ if !in_flight.is_empty() => Importance::Major,
         _ if !run.has_begun() && !run.has_entries && run.job_end.is_none() => Importance::Empty,
         Some(Purpose::Operation) => Importance::Major,
-        Some(Purpose::Inspect) if !has_failed || run.subcommand() != "validate" => Importance::Minor,
+        Some(Purpose::Inspect) if !has_failed || run.terraform.subcommand() != "validate" => {
+            Importance::Minor
+        }
         _ if has_operated || has_failed || terraform.printed.completed.is_some() => Importance::Major,
         _ => Importance::Minor,
     }

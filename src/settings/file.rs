@@ -199,12 +199,19 @@ impl Source<'_> {
             ("[alerts]", &ALERT_KEYS),
             ("[[rule]]", &RULE_KEYS),
         ];
-        let fix = match (homes.iter().find(|(_, keys)| keys.contains(&name)), likely(name, known)) {
-            (Some((section, _)), _) => format!("it belongs under {section}; here use {}", known.join(", ")),
-            (None, Some(meant)) => format!("did you mean {meant}?"),
-            (None, None) => format!("use one of {}", known.join(", ")),
+        let home = homes.iter().find(|(_, keys)| keys.contains(&name)).map(|(section, _)| section);
+        let problem = match (home, likely(name, known)) {
+            _ if name == "change_window" && known == RULE_KEYS => {
+                "a rule's window covers changes too, so write window for change_window".to_owned()
+            }
+            (Some(section), _) if known == SECTIONS => {
+                format!("{name} belongs under {section}: add that line above it")
+            }
+            (Some(section), _) => format!("{name} belongs under {section}; here use {}", known.join(", ")),
+            (None, Some(meant)) => format!("unknown key {name}: did you mean {meant}?"),
+            (None, None) => format!("unknown key {name}: use one of {}", known.join(", ")),
         };
-        Err(self.error(key.span(), &format!("unknown key {name}: {fix}")))
+        Err(self.error(key.span(), &problem))
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> Error {

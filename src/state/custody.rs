@@ -60,7 +60,7 @@ impl Custody {
         }
     }
 
-    /// A failed write stays the news, whatever follows it.
+    /// `Failed` is final: no later event replaces it.
     pub fn note(&mut self, writing: Writing) {
         if self.writing != Writing::Failed {
             self.writing = writing;

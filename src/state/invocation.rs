@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use super::arguments::{Arguments, GROUPS, argument_variables};
+use crate::time::go_duration;
 
 pub const DEFAULT_PARALLELISM: usize = 10;
 
@@ -13,6 +14,8 @@ pub struct Invocation {
     pub argv: Vec<String>,
     /// The subcommand and what follows, with what `TF_CLI_ARGS` adds.
     pub arguments: Vec<String>,
+    /// The same, taken apart.
+    pub parsed: Arguments,
     /// The variables that [`shapes_invocation`](crate::process::shapes_invocation) picks. Raw: those of
     /// `TF_VAR_*` and `TF_CLI_ARGS*` may hold secrets.
     pub variables: BTreeMap<String, String>,
@@ -39,14 +42,16 @@ impl Invocation {
     pub fn new(argv: Vec<String>, variables: BTreeMap<String, String>) -> Self {
         let mut arguments: Vec<_> =
             argv.iter().skip(1).skip_while(|word| word.starts_with("-chdir=")).cloned().collect();
-        let has_two_words =
-            matches!(arguments.first().map(String::as_str), Some("state" | "workspace" | "providers"))
-                && arguments.get(1).is_some_and(|word| !word.starts_with('-'));
+        let has_two_words = matches!(&arguments[..], [first, second, ..] if GROUPS.contains(&first.as_str()) && !second.starts_with('-'));
         let length = arguments.len().min(1 + usize::from(has_two_words));
-        let own = format!("TF_CLI_ARGS_{}", arguments[..length].join("_").replace('-', "_"));
-        let added = [&own, "TF_CLI_ARGS"].into_iter().filter_map(|name| shlex::split(variables.get(name)?));
-        arguments.splice(length..length, added.flatten());
-        Self { argv, arguments, variables }
+        let added = argument_variables(&arguments[..length]).map(|name| shlex::split(variables.get(&name)?));
+        arguments.splice(length..length, added.into_iter().flatten().flatten());
+        Self { argv, variables, ..Self::default() }.with_arguments(arguments)
+    }
+
+    /// The same with these arguments, such as those that Terraform has logged.
+    pub fn with_arguments(self, arguments: Vec<String>) -> Self {
+        Self { parsed: Arguments::parse(&arguments).unwrap_or_default(), arguments, ..self }
     }
 
     pub fn subcommand(&self) -> &str {
@@ -74,24 +79,27 @@ impl Invocation {
     }
 
     pub fn parallelism(&self) -> usize {
-        self.values("parallelism").last().and_then(|count| count.parse().ok()).unwrap_or(DEFAULT_PARALLELISM)
+        self.parsed.value("parallelism").and_then(|count| count.parse().ok()).unwrap_or(DEFAULT_PARALLELISM)
     }
 
     pub fn lock_timeout(&self) -> Option<Duration> {
-        self.values("lock-timeout").last()?.parse::<SignedDuration>().ok()?.try_into().ok()
+        go_duration(self.parsed.value("lock-timeout")?)
     }
 
     pub fn locks(&self) -> bool {
-        self.values("lock").last() != Some("false")
+        !self.parsed.is_off("lock")
     }
+}
 
-    /// Each value of an option, given as `-name=value`, `-name value` or with two dashes.
-    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.arguments.iter().enumerate().filter_map(move |(index, word)| {
-            match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)? {
-                "" => self.arguments.get(index + 1).map(String::as_str),
-                rest => rest.strip_prefix('='),
-            }
-        })
+#[test]
+fn the_lock_is_off_however_go_spells_that() {
+    for (flags, locks) in
+        [("", true), ("-lock", true), ("-lock=0", false), ("--lock=False", false), ("-lock=f -lock=1", true)]
+    {
+        let variables = [("TF_CLI_ARGS_state_rm".to_owned(), flags.to_owned())].into();
+        let invocation =
+            Invocation::new(["terraform", "state", "rm", "a.b"].map(String::from).into(), variables);
+        let logged = Invocation::default().with_arguments(invocation.arguments.clone());
+        assert_eq!((invocation.locks(), logged.locks()), (locks, locks), "{flags}");
     }
 }

@@ -42,9 +42,9 @@ impl KillRisk {
             return Self::StateWrite;
         }
         let is_known = terraform.is_legible && !terraform.graph.overflowed && !terraform.purposes.is_empty();
-        let has_news = terraform.custody.writing != Writing::NotNeeded;
+        let has_unsaved_changes = terraform.custody.writing != Writing::NotNeeded;
         let edits = terraform.purposes.contains(&Purpose::Edit);
-        let is_confused = is_shared && (has_news || edits || outside.migrates());
+        let is_confused = is_shared && (has_unsaved_changes || edits || outside.migrates());
         let may_do_anything =
             terraform.purposes.iter().any(|it| matches!(it, Purpose::Test | Purpose::Unknown));
         if !is_known || is_confused || may_do_anything {
@@ -65,7 +65,7 @@ impl KillRisk {
                 |work: &RunningVertex| work.kind() == Kind::DataSource("terraform_remote_state");
             return match calls.clone().all(is_read) {
                 false => Self::Unsure,
-                true if !has_news && calls.any(is_own_read) => Self::OwnRead { lock_may_remain },
+                true if !has_unsaved_changes && calls.any(is_own_read) => Self::OwnRead { lock_may_remain },
                 // Terraform outlives its providers, and saves what has finished.
                 true => Self::Reads,
             };
@@ -74,9 +74,9 @@ impl KillRisk {
             // The unlock comes after the write, and a remote run keeps its state elsewhere.
             Stage::Unlock => !outside.migrates(),
             Stage::Remote => true,
-            Stage::Prompt(_) | Stage::Download(_) => !has_news,
-            Stage::Backend | Stage::Lock if edits => !has_news && outside.is_seen_waiting,
-            Stage::Backend | Stage::Lock => !has_news && !outside.migrates(),
+            Stage::Prompt(_) | Stage::Download(_) => !has_unsaved_changes,
+            Stage::Backend | Stage::Lock if edits => !has_unsaved_changes && outside.is_seen_waiting,
+            Stage::Backend | Stage::Lock => !has_unsaved_changes && !outside.migrates(),
             // Nothing shows what it is doing, and a slow write of state looks just the same.
             Stage::Core | Stage::Provider | Stage::Write => false,
         };

@@ -1,5 +1,6 @@
 //! What one Terraform is doing, built up from its events.
 
+pub mod arguments;
 pub mod custody;
 pub mod dependencies;
 pub mod graph;

@@ -141,12 +141,12 @@ impl OutsideGraph {
     }
 
     /// Notes the facts in an event, and returns what Terraform has turned to, if that shows.
-    /// `has_news` says that Terraform may know something that state does not.
+    /// `has_unsaved_changes` says that Terraform may know something that state does not.
     pub fn follow(
         &mut self,
         event: &OutsideEvent<'_>,
         purpose: Option<Purpose>,
-        has_news: bool,
+        has_unsaved_changes: bool,
     ) -> Option<Stage> {
         let installs = purpose.is_none_or(|purpose| purpose == Purpose::Install);
         let next = match event {
@@ -204,7 +204,7 @@ impl OutsideGraph {
             OutsideEvent::Request { method, url } => {
                 let url = masking::url(&url.to_str_lossy());
                 let is_state = self.state_path.as_ref() == Some(&url);
-                let next = self.request(method, installs, has_news || is_state || self.migrates());
+                let next = self.request(method, installs, has_unsaved_changes || is_state || self.migrates());
                 match (*method, &self.stage) {
                     (b"LOCK", _) => self.lock = LockRequest::Logged,
                     (b"GET", Stage::Backend) => self.state_path = Some(url.clone()),

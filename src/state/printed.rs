@@ -47,6 +47,8 @@ pub enum ChangeResult {
     /// One half of a replacement has completed.
     HalfReplaced,
     Errored,
+    /// It was in flight at an interrupt, so how it ended is in doubt.
+    Cut,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,6 +123,11 @@ impl Printed {
         }
     }
 
+    /// The change of this instance counts as cut, even if it has since been shown to end.
+    pub fn note_cut(&mut self, address: &str) {
+        self.ended.entry(digest(address)).and_modify(|result| *result = ChangeResult::Cut);
+    }
+
     pub fn state_not_saved(&self) -> bool {
         let starts =
             ["Failed to save state", "Failed to persist state", "Error saving", "Error writing state"];
@@ -153,7 +160,7 @@ impl Printed {
             true => (failed, begun),
             false => (failed + begun, 0),
         };
-        let cut = begun + ended(ChangeResult::HalfReplaced);
+        let cut = begun + ended(ChangeResult::HalfReplaced) + ended(ChangeResult::Cut);
         let instances = |Counts { add, change, destroy }| {
             let replaced = (self.replaced.len() as u32).min(add).min(destroy);
             add.saturating_add(change).saturating_add(destroy - replaced)

@@ -37,7 +37,9 @@ impl Place {
         let fallback =
             |parent: PathBuf| Self { path: parent.join(format!("tfwatch-{user}")), shared_parent: true };
         let state = state.map(|state| Self::own(state.join("tfwatch")));
-        state.into_iter().chain(shared.into_iter().map(fallback)).collect()
+        let places = state.into_iter().chain(shared.into_iter().map(fallback));
+        // A run's paths go into variables and into its record, as text.
+        places.filter(|place| place.path.to_str().is_some()).collect()
     }
 
     /// Whether it exists and is this user's.

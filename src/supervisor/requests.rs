@@ -5,7 +5,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::links::{ClientId, Event, OWNER};
-
 use super::{CommandState, Launcher, Supervisor};
 use crate::os::program::Termination;
 use crate::protocol::{CommandStatus, Key, Reply, Request};
@@ -62,11 +61,11 @@ impl Supervisor {
         match request {
             Request::Stop(reason) => {
                 let answer = self.request_stop(reason, now);
-                self.answer(client, Ok(answer));
+                self.answer_stop(client, answer);
             }
             Request::Force => {
                 let answer = self.request_force(now);
-                self.answer(client, Ok(answer));
+                self.answer_stop(client, answer);
             }
             Request::Extend(by) => {
                 let answer = self.extend(by, now);
@@ -115,6 +114,17 @@ impl Supervisor {
             self.links.send(client, Reply::Say(answer.unwrap_or_else(|refusal| refusal)));
             self.links.send(client, Reply::Exit(code));
         }
+    }
+
+    /// `tfwatch stop` returns at once, which must not be taken to mean that the lock is free.
+    fn answer_stop(&self, client: ClientId, mut answer: String) {
+        if self.stop.is_some() {
+            answer += &format!(
+                "\nThe run has not ended yet. To wait for that: tfwatch wait {}",
+                self.recorder.record.id
+            );
+        }
+        self.answer(client, Ok(answer));
     }
 
     /// `script` and `sudo` make the terminal raw only to pass keys on to one of their own, where each

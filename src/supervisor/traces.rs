@@ -129,7 +129,11 @@ impl Traces {
             // The command may be a Terraform, and end before its process has been looked at.
             let words: Vec<_> = std::env::args_os().collect();
             let argv: Vec<String> = words.iter().map(|word| word.to_string_lossy().into()).collect();
-            masking::learn(given::gather(&argv, [], &crate::identify::working_directory(&words)));
+            masking::learn(given::gather(
+                &argv,
+                std::env::vars_os(),
+                &crate::identify::working_directory(&words),
+            ));
             TraceNote {
                 user_log: self.user_logs.at_launch(),
                 variables: crate::identify::invocation_variables(std::env::vars_os()),

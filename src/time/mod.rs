@@ -15,3 +15,12 @@ impl Moment {
         self.0.saturating_sub(earlier.0)
     }
 }
+
+/// A duration as Go writes and reads one: `49m58.2s`, or `0`.
+pub fn go_duration(text: &str) -> Option<Duration> {
+    if text == "0" {
+        Some(Duration::ZERO)
+    } else {
+        text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
+    }
+}

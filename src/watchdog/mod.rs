@@ -90,7 +90,8 @@ impl Told {
         let next = if last.is_zero() { first } else { last.saturating_mul(2).max(work.patience).max(first) };
         let is_due = work.urgency != Urgency::Silent && waited >= next && waited > *last;
         if is_due {
-            *last = waited;
+            // A tick comes a little late, and that must not be doubled too.
+            *last = if waited - next < Duration::from_secs(1) { next } else { waited };
         }
         is_due
     }

@@ -151,13 +151,7 @@ fn state(subject: &Subject) -> String {
 }
 
 fn doing(action: Option<Action>) -> &'static str {
-    match action {
-        Some(Action::Read) => "reading",
-        Some(Action::Create) => "creating",
-        Some(Action::Update) => "updating",
-        Some(Action::Delete) => "deleting",
-        None => "running",
-    }
+    action.map_or("running", Action::doing)
 }
 
 /// Ticks fall a little late, and `7m 59s` reads worse than `8m`.

@@ -1,6 +1,6 @@
 //! Help, completions and the man page come from one source, and agree.
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, assert_holds};
 
 const COMMANDS: [&str; 12] = [
     "start",
@@ -37,4 +37,26 @@ fn every_command_and_option_is_defined_in_each() {
         }
         assert!(!text.contains("take-handover") && !text.contains("service-stopped"), "{source}");
     }
+}
+
+#[test]
+fn a_beginners_mistake_is_answered_with_what_to_type() {
+    let sandbox = Sandbox::new();
+    sandbox.write("work/job.log", "a.b: Still creating... [47m10s elapsed]\n");
+    sandbox.stdout("tfwatch explain --format json job.log >run.json");
+    for (line, hint) in [
+        ("tfwatch terraform plan", "after two dashes"),
+        ("tfwatch --stall 5m terraform start", "after two dashes"),
+        ("tfwatch start terraform apply", "after two dashes"),
+        ("tfwatch --stall 5m start -- true", "tfwatch start --stall"),
+        ("tfwatch stauts", "Did you mean: tfwatch status"),
+        ("tfwatch report --json", "tfwatch report --format json"),
+        ("tfwatch report job.log", "use: tfwatch explain"),
+        ("tfwatch explain run.json", "use tfwatch report"),
+    ] {
+        assert_holds(&sandbox.refusal(line), &[hint]);
+    }
+    let misplaced = sandbox.run("tfwatch -- --stall 5m terraform plan");
+    assert_eq!(misplaced.code, 127);
+    assert_holds(&misplaced.stderr, &["options go before the two dashes"]);
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tfwatch::parse::MAX_LINE;
 use tfwatch::state::MAX_VERTICES;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, assert_holds};
 
 const HUNG: &str = include_str!("../corpus/local-exec-interrupted.log");
 const FINISHED: &str = include_str!("../corpus/finished-apply.log");
@@ -211,4 +211,29 @@ fn what_is_no_log_or_past_a_limit_is_refused() {
     assert!(
         Sandbox::new().run("tfwatch explain nowhere").stderr.contains("cannot explain nowhere: No such file")
     );
+}
+
+#[test]
+fn a_secret_in_a_call_is_masked_in_the_advice_too() {
+    let provider = "provider.terraform-provider-acme_v1.0.0";
+    let mut log = r#"2027-01-02T10:00:00.000Z [INFO]  CLI args: []string{"terraform", "apply", "-var", "api_token=correcthorse"}
+2027-01-02T10:00:00.000Z [DEBUG] acme_thing.a: applying the planned Create change
+"#
+    .to_owned();
+    for minute in 1..6 {
+        let call = "POST https://api.acme.test/v1/correcthorse/things";
+        log += &format!("2027-01-02T10:0{minute}:00.000Z [DEBUG] {provider}: [DEBUG] {call}\n");
+        log += &format!(
+            "2027-01-02T10:0{minute}:00.100Z [DEBUG] {provider}: [DEBUG] {call} (status: 503): retrying in 59s (9 left)\n"
+        );
+    }
+    let record = explain(log);
+    assert_holds(&record["blockers"][0]["next_steps"].to_string(), &["retrying POST /v1/***/things"]);
+    assert!(!record.to_string().contains("correcthorse"), "{record:#}");
+}
+
+#[test]
+fn a_file_name_need_not_be_text() {
+    let line = r#"f=$(printf 'job\377.log'); echo 'a.b: Still creating... [9m0s elapsed]' >"$f"; tfwatch explain --format json "$f""#;
+    assert_holds(&Sandbox::new().stdout(line), &["stalled", "job\u{fffd}.log"]);
 }

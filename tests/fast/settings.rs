@@ -98,21 +98,31 @@ fn rules_of_both_files_apply_and_the_output_reads_back() {
 }
 
 #[test]
-fn the_shipped_file_loads_and_its_rule_beats_the_flag() {
-    let flags =
-        Flags { config: Some("config/tfwatch.toml".into()), stall: Some(minutes(1)), ..Flags::default() };
+fn a_rule_beats_the_flag() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "[[rule]]\nmatch = '*aws_db_instance.*'\nwindow = '90m'").unwrap();
+    let flags = Flags { config: Some(file.path().into()), stall: Some(minutes(1)), ..Flags::default() };
     let settings = Settings::load(&flags, ".".as_ref()).unwrap();
     assert!(settings.window_chosen);
     let database = Windows { window: minutes(90), busy_window: minutes(24 * 60) };
     assert_eq!(settings.windows(Some("module.db.aws_db_instance.main"), true), database);
     assert_eq!(settings.windows(None, false), Windows { window: minutes(1), busy_window: minutes(60) });
+}
+
+#[test]
+fn the_shipped_file_sets_nothing_and_shows_every_key() {
+    let shipped = include_str!("../../config/tfwatch.toml");
+    let sandbox = Sandbox::new();
+    sandbox.write(USER, "[stall]\nwarn_only = true\ngrace = '5m'");
+    let before = config(&sandbox, "tfwatch config");
+    sandbox.write("work/tfwatch.toml", shipped);
+    assert_eq!(config(&sandbox, "tfwatch config"), before);
 
     let uncomment = |line: &str| match line.strip_prefix("# ") {
         Some(rest) if rest.starts_with('[') || rest.split(' ').nth(1) == Some("=") => format!("{rest}\n"),
         _ => format!("{line}\n"),
     };
-    let sandbox = Sandbox::new();
-    sandbox.write(USER, include_str!("../../config/tfwatch.toml").lines().map(uncomment).collect::<String>());
+    sandbox.write(USER, shipped.lines().map(uncomment).collect::<String>());
     let all = config(&sandbox, "tfwatch config");
     assert!(!all.contains("# default"), "a key is missing from the shipped file:\n{all}");
     assert_holds(&all, &["nightly", "on_warn", "on_stall", "on_exit", "prod/*", "webhook", "otlp"]);
@@ -140,7 +150,8 @@ fn a_mistake_gets_its_line_and_the_likely_fix() {
         ("[stall]\nchange-window = '5m'", 2, "did you mean change_window?"),
         ("[stall]\nstall = '5m'", 2, "did you mean window?"),
         ("[stall]\nzzz = '5m'", 2, "use one of window, change_window"),
-        ("window = '5m'", 1, "it belongs under [stall]"),
+        ("window = '5m'", 1, "window belongs under [stall]: add that line above it"),
+        ("[[rule]]\nmatch = 'a'\nchange_window = '1h'", 3, "a rule's window covers changes too"),
         ("[[rules]]", 1, "did you mean rule?"),
         ("[rule]\nmatch = 'a'", 1, "[[rule]]"),
         ("stall = '5m'", 1, "write [stall]"),
@@ -155,7 +166,7 @@ fn a_mistake_gets_its_line_and_the_likely_fix() {
         ("\n[[rule]]\nwindow = '1m'", 2, "match ="),
         ("[[rule]]\nunit = ['a', 'b']", 2, "write one pattern"),
         ("[[rule]]\nunit = prod/db", 2, r#"write unit = "prod/db""#),
-        ("[stall]\notlp = true", 2, "it belongs under [alerts]"),
+        ("[stall]\notlp = true", 2, "otlp belongs under [alerts]"),
         ("[[rule]]\nmatch = 'a'", 1, "sets nothing"),
         ("[[rule]]\nmatch = \"a.b[\"k\"]\"", 2, "single ones"),
         ("[stall]\n\"\\u001b[2J\" = 1", 2, r"\u001b[2J"),

@@ -3,6 +3,7 @@
 use super::commands::Commands;
 use super::say;
 use super::shell::ShellCommand;
+use crate::process::details::split_port;
 use crate::record::{Advice, Api, Cause};
 
 pub const HEALTH_DASHBOARD: &str = "https://health.aws.amazon.com/health/home";
@@ -18,7 +19,7 @@ pub fn service_and_operation(api: &Api) -> Option<(&str, &str)> {
 
 /// Whether a call goes to AWS itself, and not to an emulator or to another cloud with the same API.
 pub fn is_aws(api: &Api) -> bool {
-    match api.host.as_deref().and_then(|host| host.split(':').next()) {
+    match api.host.as_deref().map(|host| split_port(host).0) {
         Some(host) => {
             DOMAINS.iter().any(|domain| host.ends_with(domain)) && service_and_operation(api).is_some()
         }

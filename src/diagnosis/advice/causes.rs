@@ -2,14 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::arguments::Arguments;
 use super::commands::Commands;
 use super::shell::ShellCommand;
 use super::typed::Typed;
 use super::{aws, culprits, say};
 use crate::address::{self, Kind};
 use crate::diagnosis::blockers::InFlight;
+use crate::masking;
+use crate::process::details::split_port;
 use crate::record::{Action, Advice, Api, Blocker, Cause, ConnectionState, Phase, Program};
+use crate::state::arguments::Arguments;
 use crate::state::graph::Vertex;
 use crate::state::terraform::Terraform;
 use crate::text::{between, spoken};
@@ -100,7 +102,7 @@ impl Case<'_> {
         let connection = self.blocker().connection.as_ref()?;
         let peer = connection.peer.as_str();
         let (host, port) = host_and_port(peer)?;
-        let probe = || ShellCommand::of(["nc", "-vz", "-w", "5", host].into_iter().chain(port));
+        let probe = || ShellCommand::of(["nc", "-vz", "-w", "5", host].into_iter().chain(port.as_deref()));
         Some(match connection.state {
             ConnectionState::Answered => return None,
             ConnectionState::Unresolved => ShellCommand::of(["getent", "hosts", host])
@@ -122,18 +124,23 @@ impl Case<'_> {
         let mut steps = Vec::new();
         if let Some(who) = &lock.who {
             let age = lock.created.zip(self.at).map(|(created, at)| between(created, at));
-            let age = age.filter(|age| !age.is_zero()).map(|age| format!(" for {}", spoken(age)));
-            let age = age.unwrap_or_default();
-            steps.push(say(&format!(
-                "{who} has held the lock{age}: find out whether that run is still going."
-            )));
+            let holds = match age.filter(|age| !age.is_zero()) {
+                Some(age) => format!("has held the lock for {}", spoken(age)),
+                None => "holds the lock".to_owned(),
+            };
+            steps.push(say(&format!("{who} {holds}: find out whether that run is still going.")));
         }
         let purpose = match lock.id {
             Some(_) => "To see whether the lock comes free within a minute",
             None => "To wait a minute for the lock, and then see its id and holder",
         };
         steps.push(self.commands.command(&self.commands.plan().with("lock-timeout", "60s")).advice(purpose));
-        steps.push(self.commands.force_unlock(lock.id.as_deref()));
+        steps.push(match self.terraform.is_some_and(|terraform| terraform.custody.is_local) {
+            true => {
+                say("This state is a local file, so its lock comes free when the process that holds it ends.")
+            }
+            false => self.commands.force_unlock(lock.id.as_deref()),
+        });
         steps
     }
 
@@ -178,8 +185,13 @@ impl Case<'_> {
     fn local_command(&self) -> Vec<Advice> {
         let program = self.blocker().process.as_ref().filter(|program| program.pid.is_some());
         let program = program.map_or("it", |program| program.name.as_str());
+        let command = match self.kind() {
+            Some(Kind::Resource(_)) => "the provisioner's command",
+            Some(_) => "its program",
+            None => "that step",
+        };
         let mut steps = vec![say(&format!(
-            "Run the command by hand, to see what {program} waits for: input, a lock or the network."
+            "If it is safe to repeat, run {command} by hand to see what {program} waits for: input, a lock or the network."
         ))];
         if self.blocker().vertex.is_some() {
             steps.push(say("If it is slow and silent by nature, give the resource a [[rule]] with a longer window in tfwatch.toml."));
@@ -188,12 +200,11 @@ impl Case<'_> {
     }
 
     fn remote_command(&self) -> Vec<Advice> {
-        let connect = match self.host().and_then(host_and_port) {
-            Some((_, Some("5985" | "5986"))) | None => {
-                say("Connect to the host yourself, and run the provisioner's commands there.")
-            }
+        let is_winrm = |port: &Option<String>| matches!(port.as_deref(), Some("5985" | "5986"));
+        let connect = match self.host().and_then(host_and_port).filter(|(_, port)| !is_winrm(port)) {
+            None => say("Connect to the host yourself, and run the provisioner's commands there."),
             Some((host, port)) => {
-                let port = port.into_iter().flat_map(|port| ["-p", port]);
+                let port = port.iter().flat_map(|port| ["-p", port]);
                 ShellCommand::of(["ssh", "-v"].into_iter().chain(port).chain([host]))
                     .advice("Connect yourself, with the connection block's user and key, and run the provisioner's commands there")
             }
@@ -422,11 +433,10 @@ impl Case<'_> {
     }
 }
 
-/// Parts `host:port` or `[::1]:port`. A host that a program would take for an option is refused.
-fn host_and_port(peer: &str) -> Option<(&str, Option<&str>)> {
-    let (host, port) = match peer.rsplit_once(':') {
-        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
-        _ => (peer, None),
-    };
-    (!host.starts_with('-')).then_some((host.trim_matches(['[', ']']), port))
+/// Parts `host:port` for a command. A host that holds a secret is refused, and so is one that a program
+/// would take for an option.
+fn host_and_port(peer: &str) -> Option<(&str, Option<String>)> {
+    let (host, port) = split_port(peer);
+    let is_usable = !host.starts_with('-') && masking::sentence(host) == host;
+    is_usable.then(|| (host.trim_matches(['[', ']']), port.map(|port| port.to_string())))
 }

@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::arguments::{Arguments, Effect, Flag};
 use super::shell::ShellCommand;
 use super::terragrunt::{Syntax, TerragruntLine};
 use super::typed::Typed;
 pub use super::typed::TypedCommand;
 use super::variables::RunVariables;
 use crate::record::Phase;
+use crate::state::arguments::{Arguments, Effect, Flag};
 use crate::state::invocation::Invocation;
 use crate::state::terraform::Terraform;
 use crate::text::some_of;

@@ -3,7 +3,6 @@
 //! Every command repeats the user's own, never covers more resources than it did, and asks before it
 //! changes any. `docs/advice.md` has the rules.
 
-pub mod arguments;
 pub mod aws;
 mod causes;
 pub mod commands;

@@ -1,6 +1,5 @@
 //! The commands of the closing verdict: how to go on, and how to free a lock that the run left.
 
-use super::arguments::{Arguments, Effect, effect_of};
 use super::commands::Commands;
 use super::say;
 use super::shell::ShellCommand;
@@ -8,6 +7,7 @@ use super::terragrunt::TerragruntLine;
 use super::typed::Typed;
 use crate::masking;
 use crate::record::Advice;
+use crate::state::arguments::{Arguments, Effect, effect_of};
 use crate::text::typed;
 
 const RESUME: &str = "To resume";

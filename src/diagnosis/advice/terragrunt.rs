@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::arguments::{self, Arguments, Effect, Flag};
+use crate::state::arguments::{self, Arguments, Effect, Flag};
 
 /// The subcommands that every Terragrunt passes on without `run --`.
 const SHORTCUTS: [&str; 12] = [

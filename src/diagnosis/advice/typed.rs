@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::terragrunt::TerragruntLine;
+use crate::process::tool_named;
 
 /// Programs that only give credentials or variables to the command after them.
 const LAUNCHERS: [&str; 9] =
@@ -27,16 +28,6 @@ pub(super) enum Typed {
     Script(Vec<String>),
     /// A saved log does not say.
     Unknown,
-}
-
-/// Which tool a program is, also under a name such as `terraform-1.5` or `terraform-bin`.
-fn tool_named(program: &str) -> Option<&'static str> {
-    let name = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe").trim_end_matches("-bin");
-    let is_version =
-        |rest: &str| rest.chars().all(|letter| letter.is_ascii_digit() || "-_.v".contains(letter));
-    ["terraform", "tofu", "terragrunt"]
-        .into_iter()
-        .find(|tool| name.strip_prefix(tool).is_some_and(is_version))
 }
 
 impl TypedCommand {

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use super::arguments::{Arguments, Effect, Flag};
 use super::shell::ShellCommand;
 use super::terragrunt::{Reach, variable_reach};
 use crate::masking;
+use crate::state::arguments::{Arguments, Effect, Flag, argument_variables, flags_in_variable};
 
 /// Raw: the values of `TF_VAR_*` and `TF_CLI_ARGS*` may be secrets, and are never printed.
 #[derive(Clone, Debug, Default)]
@@ -15,15 +15,14 @@ pub struct RunVariables(pub BTreeMap<String, String>);
 impl RunVariables {
     /// Adds the flags that Terraform will take from `TF_CLI_ARGS` and `TF_CLI_ARGS_name`.
     pub fn add_flags(&self, mut arguments: Arguments) -> Arguments {
-        for name in argument_variables(&arguments).iter().rev() {
+        for name in argument_variables(&arguments.subcommand).iter().rev() {
             arguments.flags.splice(..0, self.flags_in(name));
         }
         arguments
     }
 
     fn flags_in(&self, name: &str) -> Vec<Flag> {
-        let words = self.0.get(name).and_then(|text| shlex::split(&format!("subcommand {text}")));
-        words.and_then(|words| Arguments::parse(&words)).map(|arguments| arguments.flags).unwrap_or_default()
+        self.0.get(name).map(|value| flags_in_variable(value)).unwrap_or_default()
     }
 
     /// The names of the `TF_VAR_*` that are set.
@@ -50,16 +49,11 @@ impl RunVariables {
         // These would bring back a flag that was left out, such as -auto-approve.
         if matches!(arguments.verb(), "apply" | "destroy" | "init" | "force-unlock") {
             let is_left_out = |flag: &Flag| flag.effect() != Effect::Other && !arguments.flags.contains(flag);
-            for name in argument_variables(arguments) {
+            for name in argument_variables(&arguments.subcommand) {
                 if self.flags_in(&name).iter().any(is_left_out) {
                     command.variables.push((name, String::new()));
                 }
             }
         }
     }
-}
-
-/// The variables from which Terraform takes more arguments for this subcommand, the earlier first.
-fn argument_variables(arguments: &Arguments) -> [String; 2] {
-    [format!("TF_CLI_ARGS_{}", arguments.subcommand.join("_").replace('-', "_")), "TF_CLI_ARGS".to_owned()]
 }

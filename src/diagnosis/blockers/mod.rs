@@ -144,7 +144,7 @@ impl Terraform {
         } else {
             self.describe_own_work(&mut blocker, running.core_busy, observed);
         }
-        let is_certain = is_certain || blocker.connection.as_ref().is_some_and(peers::has_failed);
+        let is_certain = is_certain || blocker.connection.as_ref().is_some_and(Connection::has_failed);
         InFlight {
             blocker,
             began: running.began,
@@ -276,7 +276,7 @@ impl Terraform {
         }
         let is_certain = activity.is_certain
             || matches!(blocker.cause, Cause::StateLock | Cause::Prompt | Cause::Credentials)
-            || blocker.connection.as_ref().is_some_and(peers::has_failed);
+            || blocker.connection.as_ref().is_some_and(Connection::has_failed);
         InFlight {
             blocker,
             began: outside.began,

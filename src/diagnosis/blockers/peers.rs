@@ -53,14 +53,6 @@ pub fn describe_silent_provider(blocker: &mut Blocker, title: &str, observed: &O
     };
 }
 
-/// Whether it is already certain why a connection fails.
-pub fn has_failed(connection: &Connection) -> bool {
-    matches!(
-        connection.state,
-        ConnectionState::Refused | ConnectionState::Unresolved | ConnectionState::Unreachable
-    )
-}
-
 fn fact(connection: &Connection) -> String {
     let peer = &connection.peer;
     match connection.state {

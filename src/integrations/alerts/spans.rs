@@ -96,7 +96,7 @@ fn causes(record: &Record) -> BTreeMap<WorkName<'_>, Cause> {
 fn run_draft(record: &Record, start: SystemTime, end: SystemTime) -> SpanDraft {
     let origin = record.origin.clone().unwrap_or_default();
     let state = record.state.unwrap_or_default();
-    let cause = record.stalls.last().map(|it| it.cause).or(record.blockers.first().map(|it| it.cause));
+    let cause = record.stalls.last().map(|it| it.cause).or(record.main_blocker().map(|it| it.cause));
     let program = record.command.first().map(|program| program.rsplit('/').next().unwrap_or(program));
     let known = ["init", "validate", "plan", "apply", "destroy", "refresh", "import", "test"];
     let subcommand = record.command.iter().skip(1).map(String::as_str).find(|word| known.contains(word));

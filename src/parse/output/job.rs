@@ -1,6 +1,7 @@
 //! What shells and CI systems print around Terraform: the command that they run, and how a job ended.
 
 use crate::parse::output_event::{JobEnd, OutputEvent};
+use crate::process::tool_named;
 
 /// How lines begin, after GitHub's and Azure's `##[error]` or the `Error: ` that a browser shows for it.
 const MARKED_ENDS: [(&str, JobEnd); 10] = [
@@ -61,10 +62,8 @@ pub fn end(text: &str) -> Option<OutputEvent<'static>> {
 fn command(text: &str) -> Option<OutputEvent<'static>> {
     let line = COMMAND_MARKS.iter().find_map(|mark| text.strip_prefix(mark))?;
     let (program, arguments) = line.split_once(' ')?;
-    let tool = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe").trim_end_matches("-bin");
-    if !matches!(tool, "terraform" | "tofu" | "terragrunt")
-        || arguments.contains(['|', '&', ';', '<', '>', '$', '`'])
-    {
+    let tool = tool_named(program)?;
+    if arguments.contains(['|', '&', ';', '<', '>', '$', '`']) {
         return None;
     }
     let mut words = shlex::split(arguments)?;

@@ -106,11 +106,11 @@ fn still(text: &str) -> Option<WorkEvent<'_>> {
         inside.split_at(inside.bytes().rposition(|byte| byte == b' ').map_or(0, |space| space + 1));
     // These lines shorten a long id with dots.
     let id = label.strip_prefix("id=").and_then(|id| id.strip_suffix(", ")).filter(|id| !id.contains("..."));
-    Some(WorkEvent::Still { action: action(word)?, id: id.map(Cow::Borrowed), elapsed: go_duration(time)? })
+    Some(WorkEvent::Still { action: action(word)?, id: id.map(Cow::Borrowed), elapsed: elapsed_time(time)? })
 }
 
 /// `1h2m3s`, `07m10s`. Nearly every line of a long log has one, which is too many for a general parser.
-fn go_duration(text: &str) -> Option<Duration> {
+fn elapsed_time(text: &str) -> Option<Duration> {
     let (mut seconds, mut number) = (0u32, 0u32);
     for byte in text.strip_suffix('s')?.bytes() {
         match byte {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::{Fact, NextStep, in_unit, name, names_and_place};
+use super::{Fact, NextStep, in_unit, names_and_place};
 use crate::diagnosis::advice;
-use crate::record::{Blocker, Failure, Record, Unconfirmed};
+use crate::record::{Failure, Record, Unconfirmed};
 use crate::text::{name_of, printable, utc};
 
 /// Changes that state may be wrong about in the same way.
@@ -70,8 +70,7 @@ pub fn errors(record: &Record) -> Vec<ReportedError> {
 pub fn spared_stalls(record: &Record) -> Vec<Fact> {
     let spared = record.stalls.iter().filter(|stall| !stall.interrupted);
     Fact::known(spared.map(|stall| {
-        let (vertex, unit) = (stall.vertex.clone(), stall.unit.clone());
-        let name = name(&Blocker { vertex, unit, cause: stall.cause, ..Blocker::default() });
+        let name = super::work_name(stall.vertex.as_deref(), stall.unit.as_deref(), stall.cause);
         ("Stalled", Some(format!("{name} ({}) at {}", name_of(stall.cause), utc(stall.at))))
     }))
 }

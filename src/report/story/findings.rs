@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Fact, NextStep, diagnosed_at, doing, names_and_place, state, subject};
-use crate::record::{Blocker, Connection, ConnectionState, Frame, Phase, Record};
+use super::{Fact, NextStep, diagnosed_at, names_and_place, state, subject};
+use crate::record::{Action, Blocker, Connection, ConnectionState, Frame, Phase, Record};
 use crate::text::{name_of, printable, some_of, utc};
 
 const DETAIL: &str = "Detail";
@@ -43,8 +43,15 @@ pub fn findings(record: &Record) -> Vec<Finding> {
         let lock = blocker.lock.as_ref().map(|lock| &lock.id);
         let program = blocker.process.as_ref().map(|program| &program.name);
         let place = (blocker.connection.as_ref().map(connection), own_frame(blocker).map(frame));
-        let kind =
-            (blocker.busy, name_of(blocker.cause), blocker.action.map(doing), call, lock, program, place);
+        let kind = (
+            blocker.busy,
+            name_of(blocker.cause),
+            blocker.action.map(Action::doing),
+            call,
+            lock,
+            program,
+            place,
+        );
         kinds.entry(kind).or_default().push(blocker);
     }
     let mut kinds: Vec<_> = kinds.into_values().collect();
@@ -66,7 +73,9 @@ fn finding(kind: &[&Blocker], record: &Record) -> Finding {
         let unit = if spans_units { blocker.unit.as_deref() } else { None };
         blocker.waiting.iter().map(move |vertex| (vertex, unit))
     });
-    let (names, place) = names_and_place(kind.iter().map(|it| (subject(it).to_owned(), it.unit.as_deref())));
+    let (names, place) = names_and_place(
+        kind.iter().map(|it| (subject(it.vertex.as_deref(), it.cause).to_owned(), it.unit.as_deref())),
+    );
     Finding {
         names,
         place,

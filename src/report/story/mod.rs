@@ -18,7 +18,7 @@ pub use evidence::evidence;
 pub use findings::{Finding, MAIN_FACTS};
 pub use steps::NextStep;
 
-use crate::record::{Action, Blocker, Cause, Outcome, Reason, Record};
+use crate::record::{Blocker, Cause, Outcome, Reason, Record};
 use crate::text::{between, printable, spoken, typed};
 
 pub struct Story {
@@ -128,12 +128,16 @@ pub fn short_command(record: &Record) -> String {
 }
 
 pub fn name(blocker: &Blocker) -> String {
-    in_unit(subject(blocker), blocker.unit.as_deref())
+    work_name(blocker.vertex.as_deref(), blocker.unit.as_deref(), blocker.cause)
 }
 
-/// A blocker's vertex or, outside the graph, what it is.
-fn subject(blocker: &Blocker) -> &str {
-    let outside = match blocker.cause {
+pub fn work_name(vertex: Option<&str>, unit: Option<&str>, cause: Cause) -> String {
+    in_unit(subject(vertex, cause), unit)
+}
+
+/// The vertex of some work or, outside the graph, what it is.
+fn subject(vertex: Option<&str>, cause: Cause) -> &str {
+    let outside = match cause {
         Cause::StateLock => "the state lock",
         Cause::StateBackend => "the state backend",
         Cause::Prompt => "a prompt",
@@ -141,7 +145,7 @@ fn subject(blocker: &Blocker) -> &str {
         Cause::LocalCommand | Cause::RemoteCommand => "a command",
         _ => "the run",
     };
-    blocker.vertex.as_deref().unwrap_or(outside)
+    vertex.unwrap_or(outside)
 }
 
 /// The names of several things, and ` in UNIT` if that can be said once for them all.
@@ -170,16 +174,7 @@ pub fn state(blocker: &Blocker, record: &Record, at: Option<Timestamp>) -> Strin
     let time = blocker.since.zip(at).map(|(since, at)| between(since, at)).filter(|time| !time.is_zero());
     let time = time.map(|time| format!(" for {}", spoken(time))).unwrap_or_default();
     match blocker.action {
-        Some(action) => format!("{}, {how}{time}", doing(action)),
+        Some(action) => format!("{}, {how}{time}", action.doing()),
         None => format!("{how}{time}"),
-    }
-}
-
-pub fn doing(action: Action) -> &'static str {
-    match action {
-        Action::Read => "reading",
-        Action::Create => "creating",
-        Action::Update => "updating",
-        Action::Delete => "deleting",
     }
 }

@@ -129,16 +129,13 @@ impl Terraform {
             }
             CoreEvent::Arguments(ref arguments) => {
                 let known = self.invocation.take().unwrap_or_default();
-                self.invoke(Invocation { arguments: arguments.clone(), ..known });
+                self.invoke(known.with_arguments(arguments.clone()));
             }
             CoreEvent::Walk(phase) => {
                 self.turn_to(Stage::Core, now);
                 self.graph.walk(phase);
                 self.has_walked |= phase != Phase::Init;
-                let writes_what_it_reads = self
-                    .invocation
-                    .as_ref()
-                    .is_some_and(|it| matches!(it.subcommand(), "refresh" | "import"));
+                let writes_what_it_reads = matches!(self.subcommand(), "refresh" | "import");
                 if phase == Phase::Apply || (phase == Phase::Plan && writes_what_it_reads) {
                     self.custody.note(Writing::Needed);
                 }
@@ -241,8 +238,8 @@ impl Terraform {
             self.workspace = Some(name.to_str_lossy().into());
         }
         let purpose = self.purpose();
-        let has_news = self.custody.writing != Writing::NotNeeded;
-        let next = self.outside.follow(event, purpose, has_news);
+        let has_unsaved_changes = self.custody.writing != Writing::NotNeeded;
+        let next = self.outside.follow(event, purpose, has_unsaved_changes);
         self.custody.is_local = self.outside.has_local_state();
         self.has_concluded = self.outside.has_concluded();
         if let Some(stage) = next {

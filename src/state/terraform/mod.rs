@@ -11,7 +11,7 @@ use crate::calls::{Calls, Owner, Task};
 use crate::parse::core_event::Step;
 use crate::parse::go_stack::GoStacks;
 use crate::process::Process;
-use crate::record::{Lock, Phase, Program, Version};
+use crate::record::{Phase, Program, Version};
 use crate::state::Origin;
 use crate::state::custody::Custody;
 use crate::state::dependencies::Dependencies;
@@ -66,8 +66,6 @@ pub struct Terraform {
     /// Several Terraforms have written the trace at once, so its counts and its lock may be any one's.
     pub is_mixed: bool,
 
-    /// The lock that its output says another run holds.
-    pub lock: Option<Lock>,
     pub remote_run: Option<String>,
     pub workspace: Option<String>,
     unfinished: Unfinished,
@@ -105,6 +103,15 @@ impl Terraform {
 
     pub fn tool(&self) -> &str {
         self.tool_version.as_ref().map_or("terraform", |tool| &tool.name)
+    }
+
+    /// Empty while it is not known.
+    pub fn subcommand(&self) -> &str {
+        self.invocation.as_ref().map_or("", Invocation::subcommand)
+    }
+
+    pub fn applies(&self) -> bool {
+        matches!(self.subcommand(), "apply" | "destroy")
     }
 
     pub fn purpose(&self) -> Option<Purpose> {

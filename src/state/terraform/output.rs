@@ -28,7 +28,7 @@ impl Terraform {
             OutputEvent::ReleasingLock if !self.graph.has_open_work() => {
                 self.outside(&OutsideEvent::Unlock, now);
             }
-            OutputEvent::LockHeld(lock) => self.lock = Some(lock.clone()),
+            OutputEvent::LockHeld(_) => {}
             OutputEvent::RemoteRun(url) => self.remote_run = Some(url.clone()),
             OutputEvent::Error(_) => self.has_failed = true,
             _ => return false,

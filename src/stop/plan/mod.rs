@@ -134,7 +134,7 @@ impl Plan {
             "killing Terraform: state that is not yet saved is lost, and the lock stays held"
         } else {
             self.force = Force::EndWork;
-            "ending the providers: a resource that is being created will not be recorded in state"
+            "ending the providers that outlast the interrupt: a resource that is being created may not be recorded in state"
         }
     }
 

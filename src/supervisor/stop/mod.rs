@@ -94,7 +94,12 @@ impl Supervisor {
             None => {
                 self.ledger.note(RunFact::Stopping(reason));
                 self.begin_stop(reason, now);
-                "sending one interrupt, then waiting for state to be saved and unlocked".into()
+                // A stall is ruled on a fresh sample of the processes.
+                if reason == Reason::Stall && self.tree.terraforms().next().is_none() {
+                    "sending one interrupt to the command".into()
+                } else {
+                    "sending one interrupt, then waiting for state to be saved and unlocked".into()
+                }
             }
             Some(mut stop) => {
                 let notice = self.stop_again(&mut stop, reason, now);

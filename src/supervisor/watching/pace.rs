@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::settings::Settings;
 use crate::time::{Limit, Moment};
 
-/// The longest sleep, which is that of a run that writes nothing.
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The longest sleep, which is that of a run that writes nothing. Notices round such a delay away.
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
 /// This close to a deadline, every look reads the processes.
 const NEAR_DEADLINE: Duration = Duration::from_millis(200);
@@ -104,13 +104,13 @@ mod tests {
     fn the_more_a_run_writes_the_sooner_it_is_looked_at() {
         let mut pace = Pace::new(&Settings::default());
         for (now, trace_growth, has_printed, expected) in [
-            (5_000, 0, false, 500),
+            (5_000, 0, false, 400),
             (6_000, 0, true, 200),
             (6_200, 80, true, 100),
             (6_300, FLOOD, false, 10),
             (6_310, 80, false, 10),
             (7_300, 80, false, 100),
-            (8_300, 0, false, 500),
+            (8_300, 0, false, 400),
         ] {
             pace.note_trace_growth(trace_growth, at(now));
             if has_printed {
@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_deadline_is_met_with_a_fresh_sample_however_long_the_sleep_before_it() {
-        for left in [1, 150, 350, 499] {
+        for left in [1, 150, 350, 399] {
             let mut pace = Pace::new(&Settings::default());
             pace.sampled_at = at(5_000);
             pace.judged(Some(Duration::from_millis(left)), at(5_000));
@@ -131,6 +131,6 @@ mod tests {
         }
         let mut pace = Pace::new(&Settings::default());
         pace.judged(Some(Duration::from_secs(60)), at(0));
-        assert!(!pace.wants_sample(at(500)));
+        assert!(!pace.wants_sample(at(400)));
     }
 }

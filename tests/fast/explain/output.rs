@@ -184,3 +184,24 @@ fn a_gzipped_log_is_read_also_in_parts_or_cut_short() {
     let cut = answer("gzip <log | head -c -8");
     assert!(cut.contains("creating for 47m10s") && cut.contains("gzip file is cut short"), "{cut}");
 }
+
+#[test]
+fn a_change_that_ends_after_the_interrupt_counts_only_as_cut() {
+    let endings = [
+        "Error: local-exec provisioner error\n  with a.b,\n",
+        "a.b: Creation complete after 48m [id=x]\nError: execution halted\n",
+    ];
+    for (ending, prefix) in
+        endings.into_iter().flat_map(|it| [(it, ""), (it, "10:00:00.000 STDOUT [db] tofu: ")])
+    {
+        let log: String = [PLAN, HANG, INTERRUPT, ending]
+            .concat()
+            .lines()
+            .map(|line| format!("{prefix}{line}\n"))
+            .collect();
+        let record = explain(log.as_bytes());
+        let counts = json!({ "planned": 2, "done": 0, "failed": 0, "cut": 1, "not_started": 1 });
+        assert_eq!(record["changes"], counts, "{log}");
+        assert!(prefix.is_empty() || record["units"][0]["changes"] == counts, "{record}");
+    }
+}

@@ -80,6 +80,26 @@ fn no_rule_is_shorter_than_what_the_work_had() {
 }
 
 #[test]
+fn a_trial_with_short_windows_gives_nothing_shorter_than_the_defaults() {
+    let in_trial = |silence| {
+        let short = Some(4_000);
+        let silence =
+            Silence { quiet_ms: 9_000, busy_ms: 9_000, window_ms: short, busy_window_ms: short, ..silence };
+        let mut record = run_with(vec![silence]);
+        let timings = record.timings.as_mut().unwrap();
+        (timings.window_ms, timings.change_window_ms, timings.busy_window_ms) = (short, short, short);
+        [record]
+    };
+    assert_eq!(rules(&in_trial(silent("a.b", Action::Create, 0))), ["a.b 30m 1d"]);
+    assert_eq!(rules(&in_trial(silent("data.a.b", Action::Read, 0))), ["data.a.b 10m 1d"]);
+    for cause in [Cause::StateLock, Cause::LocalCommand] {
+        let settings =
+            read_back(&settings_file(&in_trial(Silence { cause: Some(cause), ..Silence::default() })));
+        assert_eq!([settings.window, settings.change_window].map(|it| it.to_string()), ["10m", "30m"]);
+    }
+}
+
+#[test]
 fn work_outside_the_graph_lengthens_the_window_that_it_has() {
     let outside = |cause, like, minutes| {
         let silence = Silence { vertex: None, action: None, cause: Some(cause), ..silent("", like, minutes) };

@@ -130,7 +130,7 @@ fn text_from_a_run_cannot_command_the_terminal() {
 fn status_and_its_one_line_say_how_far_the_run_is() {
     let how_far = "5,000 of 10,000 changes done, 1 failed, about 5m";
     assert_holds(&status::one_run(&live(1), at(905)), &[&format!("{how_far} left\n"), "; usually 40s\n"]);
-    let headline = status::headline(&live(2));
+    let headline = tfwatch::report::headline(&live(2));
     assert!(
         headline.starts_with(&format!("{how_far} 5s left; aws_db_instance.db[0] and 1 more")),
         "{headline}"
@@ -142,7 +142,9 @@ fn status_and_its_one_line_say_how_far_the_run_is() {
 fn nothing_speaks_of_interrupting_under_warn_only() {
     for seconds_left in [None, Some(600)] {
         let record = Record { warn_only: true, seconds_left, ..live(1) };
-        for text in [status::one_run(&record, at(905)), status::headline(&record), screen(&record, 100, 24)] {
+        for text in
+            [status::one_run(&record, at(905)), tfwatch::report::headline(&record), screen(&record, 100, 24)]
+        {
             assert!(text.contains("--warn-only") && !text.contains("interrupting"), "{text}");
             assert_eq!(text.contains("--timeout ends it in"), seconds_left.is_some(), "{text}");
         }

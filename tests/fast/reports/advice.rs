@@ -32,8 +32,7 @@ fn typed(line: &str) -> TypedCommand {
 fn started(line: &str, unit: Option<&str>) -> Terraform {
     let TypedCommand { command, variables, .. } = typed(line);
     let mut terraform = Terraform::new(Origin { unit: unit.map(String::from), ..Origin::default() });
-    let arguments = command[1..].iter().filter(|word| !word.starts_with("-chdir")).cloned().collect();
-    terraform.invocation = Some(Invocation { argv: command, arguments, variables });
+    terraform.invocation = Some(Invocation::new(command, variables));
     terraform.has_changed = true;
     terraform
 }

@@ -187,6 +187,21 @@ fn an_external_program_that_hangs() {
 }
 
 #[test]
+fn a_local_files_lock_gets_no_force_unlock() {
+    let config = r#"resource "terraform_data" "held" {
+      provisioner "local-exec" { command = "echo holding; until [ -e open ]; do sleep 0.1; done" }
+    }"#;
+    let project = Project::ready(Tool::TERRAFORM, config);
+    let holder = project.spawn("terraform apply -auto-approve");
+    crate::support::wait_until("the lock is held", || project.has(".terraform.tfstate.lock.info"));
+    let summary =
+        project.run("tfwatch --stall 4s -- terraform plan -lock-timeout=10m").assert_code(124).stderr;
+    assert!(summary.contains("comes free when") && !summary.contains("force-unlock"), "{summary}");
+    project.write("open", "");
+    holder.finish().assert_code(0);
+}
+
+#[test]
 fn a_lock_held_by_another_is_named_and_untouched() {
     for tool in [Tool::TERRAFORM, Tool::TOFU] {
         let backend = Backend::start();

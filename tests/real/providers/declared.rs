@@ -78,6 +78,17 @@ fn a_create_keeps_the_limit_that_a_module_is_given_under_tofu() {
 }
 
 #[test]
+fn a_tofu_file_counts_when_tofu_is_installed_as_terraform() {
+    let cloud = Cloud::start();
+    let mut project = with_short_change_window(cloud.project(Tool::TOFU, &["google"], ""));
+    project.write("network.tofu", NETWORK);
+    project.run(r#"mkdir tools && ln -s "$(command -v tofu)" tools/terraform"#).assert_code(0);
+    project.tool.1 = "tools/terraform";
+
+    outlasts_its_window(&cloud, &project, Fault::Throttled, "apply -auto-approve -var minutes=45", "is 45m");
+}
+
+#[test]
 fn a_create_keeps_the_limit_in_its_saved_plan() {
     let cloud = Cloud::start();
     let project = with_short_change_window(cloud.project(Tool::TERRAFORM, &["google"], NETWORK));

@@ -22,7 +22,8 @@ fn status_shows_what_is_in_flight_and_stop_is_the_one_interrupt() {
     wait_until("status names the vertex", || blockers(&status(&apply)) == HELD);
     assert!((1700..=1800).contains(&status(&apply)["seconds_left"].as_u64().unwrap()));
     assert!(apply.run("tfwatch status").stdout.contains("terraform_data.held"));
-    assert!(apply.run("tfwatch stop").assert_code(0).stdout.contains("one interrupt"));
+    let answer = apply.run("tfwatch stop").assert_code(0).stdout;
+    assert!(answer.contains("one interrupt") && answer.contains("tfwatch wait "), "{answer}");
     assert!(apply.run("tfwatch stop").assert_code(0).stdout.contains("already interrupted"));
     assert!(apply.run("tfwatch extend 1h").assert_code(125).stderr.contains("already been interrupted"));
     run.finish().assert_code(130);

@@ -54,6 +54,21 @@ fn values_that_a_script_gives_its_terraform_and_passwords_in_keys_are_masked() {
 }
 
 #[test]
+fn a_variable_file_that_only_the_environment_names_is_masked() {
+    let config = r#"
+    variable "db_password" {}
+    resource "terraform_data" "held" {
+      provisioner "local-exec" { command = "echo got ${var.db_password}; sleep 500" }
+    }"#;
+    let project = Project::ready(Tool::TERRAFORM, config);
+    project.write("s.tfvars", "db_password = \"planted\"");
+    for command in ["terraform apply -auto-approve", "sh -c 'terraform apply -auto-approve; :'"] {
+        let told = all_that_tfwatch_tells(&project, "TF_CLI_ARGS_apply=-var-file=s.tfvars", command);
+        assert!(told.contains("got ***") && !told.contains("planted"), "{command}: {told}");
+    }
+}
+
+#[test]
 fn runner_commands_and_traced_arguments_are_not_kept() {
     let project = Project::new(Tool::TERRAFORM, "");
     project.write("../bin/db", "#!/bin/sh\nexec sleep 500\n");

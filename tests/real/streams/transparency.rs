@@ -133,3 +133,12 @@ fn users_get_the_log_that_they_asked_for() {
     );
     compare(&project, "TF_LOG_PATH=my.log $P terraform plan; wc -c my.log").assert_code(0);
 }
+
+#[test]
+fn a_state_directory_whose_name_is_not_text_is_passed_over() {
+    let project = Project::ready(Tool::TERRAFORM, r#"resource "terraform_data" "a" {}"#);
+    let line = r"XDG_STATE_HOME=$PWD/$'st\xff' tfwatch --keep-logs --report run.json -- terraform apply -auto-approve";
+    project.run(line).assert_code(0);
+    let record: serde_json::Value = serde_json::from_str(&project.read("run.json")).unwrap();
+    assert_eq!((&record["outcome"], &record["changes"]["done"]), (&"succeeded".into(), &1.into()));
+}

@@ -1,7 +1,7 @@
-//! Terraform's arguments taken apart, so that a printed command can repeat the ones that it needs.
+//! Terraform's arguments taken apart: to tell what a run was asked to do, and to repeat them in advice.
 
 /// Subcommands that have subcommands of their own.
-const GROUPS: [&str; 4] = ["state", "workspace", "providers", "metadata"];
+pub(super) const GROUPS: [&str; 4] = ["state", "workspace", "providers", "metadata"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Arguments {
@@ -141,12 +141,19 @@ impl Arguments {
         self.flags.iter().rfind(|flag| flag.name == name)?.value.as_deref()
     }
 
+    /// Each value of a flag that may be given several times.
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.flags.iter().filter(move |flag| flag.name == name).filter_map(|flag| flag.value.as_deref())
+    }
+
     /// Whether a flag is given, and not as `-name=false`.
     pub fn is_on(&self, name: &str) -> bool {
-        let last = self.flags.iter().rfind(|flag| flag.name == name);
-        last.is_some_and(|flag| {
-            !matches!(flag.value.as_deref(), Some("false" | "False" | "FALSE" | "f" | "F" | "0"))
-        })
+        self.flags.iter().any(|flag| flag.name == name) && !self.is_off(name)
+    }
+
+    /// Whether a flag is given as `-name=false`, in any of Go's spellings.
+    pub fn is_off(&self, name: &str) -> bool {
+        matches!(self.value(name), Some("false" | "False" | "FALSE" | "f" | "F" | "0"))
     }
 
     /// How often `-auto-approve` is given.
@@ -181,8 +188,8 @@ impl Arguments {
 
     /// The same for a person at a terminal, who is asked before anything changes.
     pub fn attended(mut self) -> Self {
-        // `-force-copy` both asks for a migration and approves it.
-        if self.is_on("force-copy") && !self.is_on("migrate-state") {
+        // `-force-copy` both asks for a migration and approves it, but `-reconfigure` rules one out.
+        if self.is_on("force-copy") && !self.is_on("migrate-state") && !self.is_on("reconfigure") {
             self.turn_on("migrate-state");
         }
         // What the run changed is in the file that it wrote, not in the one that it read.
@@ -191,5 +198,28 @@ impl Arguments {
         }
         self.flags.retain(|flag| flag.effect() != Effect::Unattended && flag.name != "state-out");
         self
+    }
+}
+
+/// The variables from which Terraform takes more arguments for this subcommand, the earlier first.
+pub fn argument_variables(subcommand: &[String]) -> [String; 2] {
+    [format!("TF_CLI_ARGS_{}", subcommand.join("_").replace('-', "_")), "TF_CLI_ARGS".to_owned()]
+}
+
+/// The flags in the value of such a variable.
+pub fn flags_in_variable(value: &str) -> Vec<Flag> {
+    let words = shlex::split(&format!("subcommand {value}"));
+    words.and_then(|words| Arguments::parse(&words)).map(|arguments| arguments.flags).unwrap_or_default()
+}
+
+#[test]
+fn a_migration_is_asked_for_only_where_terraform_accepts_that() {
+    for (typed, migrates) in [("init -force-copy", true), ("init -reconfigure -force-copy", false)] {
+        let attended = Arguments::parse(&shlex::split(typed).unwrap()).unwrap().attended();
+        assert_eq!(
+            (attended.is_on("migrate-state"), attended.is_on("force-copy")),
+            (migrates, false),
+            "{typed}"
+        );
     }
 }
