@@ -10,6 +10,7 @@ use crate::diagnosis::verdict::{self, Witness};
 use crate::diagnosis::{Calendar, Diagnosis, stacks};
 use crate::record::{Action, Outcome, Record};
 use crate::state::terraform::Terraform;
+use crate::text::utc;
 use crate::time::Moment;
 use crate::{diagnosis, watchdog};
 
@@ -84,6 +85,12 @@ impl LiveRun {
             record.outcome = Outcome::Succeeded;
         }
         self.write_verdict(record, true);
+        if record.outcome == Outcome::Failed {
+            diagnosis::add_new(
+                &mut record.notes,
+                self.terraforms().filter_map(refused_lock).collect::<Vec<_>>(),
+            );
+        }
         match record.outcome {
             Outcome::Succeeded => record.resume = None,
             // Terraform may have run out of sight, as in a container.
@@ -116,4 +123,12 @@ impl LiveRun {
             (record.state, record.resume) = (None, None);
         }
     }
+}
+
+/// Who held the lock that this Terraform gave up on.
+fn refused_lock(terraform: &Terraform) -> Option<String> {
+    let lock = terraform.printed.lock.as_ref().filter(|_| terraform.printed.lock_not_acquired())?;
+    let since = lock.created.map(|at| format!(" since {}", utc(at))).unwrap_or_default();
+    let id = lock.id.as_ref().map(|id| format!(" Its id is {id}.")).unwrap_or_default();
+    Some(format!("The state lock was held by {}{since}.{id}", lock.who.as_ref()?))
 }

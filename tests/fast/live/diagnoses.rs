@@ -1,8 +1,9 @@
 //! What a record says was running, why, and what to type next.
 
+use jiff::Timestamp;
 use tfwatch::live::Attention;
 use tfwatch::process::Role;
-use tfwatch::record::{Action, Advice, ProcessState};
+use tfwatch::record::{Action, Advice, Blocker, Outcome, ProcessState, Record};
 
 use super::scene::{SHARED, Scene, TERRAFORM, process, settings};
 
@@ -184,4 +185,26 @@ fn the_timeline_links_each_span_to_the_one_that_let_it_start() {
             ("a.last".to_owned(), 5000, None, Some(1))
         ]
     );
+}
+
+#[test]
+fn a_run_that_fails_on_the_lock_names_its_holder() {
+    let mut scene = Scene::new("terraform plan");
+    scene.idle(1).print(
+        "│ Error: Error acquiring the state lock\n│ Lock Info:\n│   ID:        7d1c\n│   Who:       ci@7\n",
+    );
+    let mut record = Record { outcome: Outcome::Failed, ..scene.record() };
+    scene.watch.conclude(&mut record);
+    assert_eq!(record.notes, ["The state lock was held by ci@7. Its id is 7d1c."]);
+}
+
+#[test]
+fn a_run_is_named_by_its_stuck_work_before_its_busy_work() {
+    let blocker =
+        |busy, second| Blocker { busy, since: Timestamp::from_second(second).ok(), ..Blocker::default() };
+    let record = Record {
+        blockers: vec![blocker(true, 1), blocker(false, 3), blocker(false, 2)],
+        ..Record::default()
+    };
+    assert_eq!(record.main_blocker(), record.blockers.last());
 }

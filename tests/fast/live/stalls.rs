@@ -1,8 +1,11 @@
 //! When a run is stalled, and when it is left alone.
 
+use std::time::Duration;
+
+use tfwatch::live::Attention;
 use tfwatch::process::Role;
 use tfwatch::settings::Settings;
-use tfwatch::time::Limit;
+use tfwatch::time::{Limit, Moment};
 
 use super::scene::{Act, Scene, TERRAFORM, process, seconds, settings, spend};
 
@@ -305,5 +308,17 @@ fn a_save_in_the_middle_of_a_walk_ends_with_the_vertex_that_made_it() {
             .start(vertex)
             .log("[DEBUG] states/remote: state read serial is: 1; serial is: 1");
         assert_eq!(scene.finish(vertex).idle(999).stalled_at(), stalled_at, "{vertex}");
+    }
+}
+
+#[test]
+fn a_late_tick_does_not_put_off_the_later_notices() {
+    let mut scene = Scene::new("terraform apply");
+    scene.create("a.b").idle(1);
+    let ticks = (1..400).map(|tick| Moment(Duration::from_millis(1_000 + 410 * tick)));
+    let notices: Vec<_> = ticks.flat_map(|now| scene.watch.tick(Attention::NotNeeded, now).notices).collect();
+    assert_eq!(notices.len(), 4, "{notices:?}");
+    for (notice, waited) in notices.iter().zip(["20s", "40s", "1m 20s", "2m 40s"]) {
+        assert!(notice.contains(&format!("no progress for {waited};")), "{notice}");
     }
 }
