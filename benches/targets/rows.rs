@@ -165,7 +165,7 @@ pub fn explain(shop: &Workshop, megabytes: u64) {
         ("a hang's console output", hang.as_bytes(), "at most 3"),
         ("a CI job's log", &job, "at most 3"),
         ("Terragrunt's output", &recorded.terragrunt_console, "at most 3"),
-        ("-json output", &recorded.json_console, ""),
+        ("-json output", &recorded.json_console, "at most 4"),
     ] {
         println!("explain: {megabytes} MB of {shape}");
         shop.clear();

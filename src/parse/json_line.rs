@@ -120,6 +120,15 @@ pub fn sdk_step_time(line: &[u8]) -> Option<&[u8]> {
     (module.starts_with(b"sdk") && is_sdk_step(message) && is_time(stamp)).then_some(stamp)
 }
 
+/// The message and the time of an ordinary line of `-json` output, if it is as Terraform writes it.
+#[inline(always)]
+pub fn output_message(line: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
+    let (message, rest) = go_string::split(line.strip_prefix(b"{\"@level\":\"info\",\"@message\":")?)?;
+    let (module, rest) = go_string::split_plain(rest.strip_prefix(b",\"@module\":")?)?;
+    let (stamp, _) = go_string::split_plain(rest.strip_prefix(b",\"@timestamp\":")?)?;
+    module.ends_with(b".ui").then_some((message, stamp))
+}
+
 impl<'a> JsonHead<'a> {
     /// That of a `TF_LOG=JSON` entry, and of no other line.
     #[inline(always)]

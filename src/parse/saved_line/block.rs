@@ -46,93 +46,102 @@ impl LineCutter {
 
 impl LineBlock<'_> {
     pub fn lines(&mut self) -> Vec<SavedLine<'_>> {
-        let mut lines = Vec::with_capacity(self.rest.len() / 80);
-        let (mut rewritten, mut marks) = (Vec::new(), KnownMarks::default());
+        let mut list = LineList { lines: Vec::with_capacity(self.rest.len() / 80), ..LineList::default() };
+        let mut marks = KnownMarks::default();
+        // What is written to `spare` can be read once that has stopped growing. Till then the line is stored as text.
+        let (mut rewritten, mut messages) = (Vec::new(), Vec::new());
         self.spare.clear();
         for text in [&self.joined[..], self.rest] {
-            let (may_be_coloured, may_have_tabs) =
-                (has_colours_or_odd_spaces(text), text.find_byte(b'\t').is_some());
-            let mut fillers = Fillers::default();
+            let may_be_coloured = has_colours_or_odd_spaces(text);
+            let may_have_tabs = text.find_byte(b'\t').is_some();
             for place in lines::complete(text) {
-                let (before, line) = (&text[..place.start], text[place].trim_ascii_end());
+                list.before = &text[..place.start];
+                let line = text[place].trim_ascii_end();
+                let as_text = || SavedLine::Text { text: line, job_stamp: b"" };
                 if line.len() > MAX_LINE {
-                    fillers.end(before, &mut lines);
-                    push(&mut lines, SavedLine::TooLong);
-                    continue;
-                }
-                if line.starts_with(bulk::DEEP_INDENT) {
-                    fillers.add(before.len());
-                    continue;
-                }
-                if !may_be_coloured && let Some(entry) = LogLine::parse(line) {
-                    fillers.end(before, &mut lines);
-                    SavedLine::of_entry(entry, |line| push(&mut lines, line));
-                    continue;
-                }
-                if let Some(stamp) = json_line::sdk_step_time(line) {
-                    fillers.end(before, &mut lines);
-                    push(&mut lines, SavedLine::SdkStep { stamp });
-                    continue;
-                }
-                let (job_stamp, printed) = job_stamp::split(line, may_have_tabs);
-                let (mark, printed) = marks.split(colours::skip(printed));
-                if bulk::is_filler(printed) {
-                    fillers.add(before.len());
-                    continue;
-                }
-                fillers.end(before, &mut lines);
-                if let Some((address, event)) = bulk::progress(printed) {
-                    push(&mut lines, SavedLine::Progress { line, job_stamp, mark, address, event });
-                } else if let Some(range) = clean(line, may_be_coloured, self.spare) {
-                    // It can be read once `spare` has stopped growing. Any variant keeps its place till then.
-                    rewritten.push((lines.len(), range));
-                    push(&mut lines, SavedLine::TooLong);
+                    list.push(SavedLine::TooLong);
+                } else if line.starts_with(bulk::DEEP_INDENT) {
+                    list.add_filler();
+                } else if !may_be_coloured && let Some(entry) = LogLine::parse(line) {
+                    SavedLine::of_entry(entry, |line| list.push(line));
+                } else if let Some(stamp) = json_line::sdk_step_time(line) {
+                    list.push(SavedLine::SdkStep { stamp });
+                } else if !may_be_coloured && let Some((message, stamp)) = json_line::output_message(line) {
+                    if bulk::is_json_filler(line, &message) {
+                        list.add_filler();
+                    } else {
+                        let start = self.spare.len();
+                        self.spare.extend_from_slice(&message);
+                        messages.push((list.push(as_text()), start..self.spare.len(), line, stamp));
+                    }
                 } else {
-                    push(&mut lines, SavedLine::of(line));
+                    let (job_stamp, printed) = job_stamp::split(line, may_have_tabs);
+                    let (mark, printed) = marks.split(colours::skip(printed));
+                    if bulk::is_filler(printed) {
+                        list.add_filler();
+                    } else if let Some((address, event)) = bulk::progress(printed) {
+                        list.push(SavedLine::Progress { line, job_stamp, mark, address, event });
+                    } else if let Some(range) = clean(line, may_be_coloured, self.spare) {
+                        rewritten.push((list.push(as_text()), range));
+                    } else {
+                        list.push(SavedLine::of(line));
+                    }
                 }
             }
-            fillers.end(text, &mut lines);
+            list.before = text;
+            list.end_fillers();
         }
+        let mut lines = list.lines;
         for (index, range) in rewritten {
             lines[index] = SavedLine::of(&self.spare[range]);
+        }
+        for (index, range, line, job_stamp) in messages {
+            if let Some((address, event)) = bulk::json_progress(&self.spare[range]) {
+                lines[index] = SavedLine::Progress { line, job_stamp, mark: None, address, event };
+            }
         }
         lines
     }
 }
 
-/// Builds the line in its place. `Vec::push` would first copy it to the stack, to drop it should growing
-/// fail, and that copy costs a fifth of parsing it.
-#[inline(always)]
-fn push<'a>(lines: &mut Vec<SavedLine<'a>>, line: SavedLine<'a>) {
-    let line = ManuallyDrop::new(line);
-    lines.reserve(1);
-    lines.push(ManuallyDrop::into_inner(line));
-}
-
-/// The run of filler lines that has yet to be stored.
+/// The lines read so far, with each run of fillers as one.
 #[derive(Default)]
-struct Fillers {
-    start: usize,
-    count: u64,
+struct LineList<'a> {
+    lines: Vec<SavedLine<'a>>,
+    /// The text up to the line that is being read.
+    before: &'a [u8],
+    /// Where in that the run of fillers starts that has yet to be stored, and how many it has.
+    fillers_start: usize,
+    fillers: u64,
 }
 
-impl Fillers {
+impl<'a> LineList<'a> {
     #[inline(always)]
-    fn add(&mut self, start: usize) {
-        if self.count == 0 {
-            self.start = start;
+    fn add_filler(&mut self) {
+        if self.fillers == 0 {
+            self.fillers_start = self.before.len();
         }
-        self.count += 1;
+        self.fillers += 1;
     }
 
-    /// Stores the run, which goes on to the end of `text`.
     #[inline(always)]
-    fn end<'a>(&mut self, text: &'a [u8], lines: &mut Vec<SavedLine<'a>>) {
-        if self.count > 0 {
-            push(
-                lines,
-                SavedLine::Filler { lines: &text[self.start..], count: std::mem::take(&mut self.count) },
-            );
+    fn end_fillers(&mut self) {
+        if self.fillers > 0 {
+            self.lines.reserve(1);
+            let count = std::mem::take(&mut self.fillers);
+            self.lines.push(SavedLine::Filler { lines: &self.before[self.fillers_start..], count });
         }
+    }
+
+    /// Returns the line's index.
+    #[inline(always)]
+    fn push(&mut self, line: SavedLine<'a>) -> usize {
+        // This has the line built in its place. Otherwise it is first put on the stack, to be dropped should
+        // growing fail, and that copy costs a fifth of parsing it.
+        let line = ManuallyDrop::new(line);
+        self.end_fillers();
+        self.lines.reserve(1);
+        self.lines.push(ManuallyDrop::into_inner(line));
+        self.lines.len() - 1
     }
 }

@@ -89,3 +89,16 @@ pub(super) fn progress(printed: &[u8]) -> Option<(&str, WorkEvent<'_>)> {
     let text = colours::without_final_resets(printed).trim_ascii_end();
     if has_colours_or_odd_spaces(text) || has_pasted_colours(text) { None } else { output::progress(text) }
 }
+
+/// Whether a line of `-json` output is a planned change that tells nothing, unlike a replacement.
+#[inline(always)]
+pub(super) fn is_json_filler(line: &[u8], message: &[u8]) -> bool {
+    line.ends_with(b"\"type\":\"planned_change\"}") && !message.ends_with(b"replace")
+}
+
+/// Like [`progress`], for a message of `-json` output. There a refresh means more, so it is read in full.
+pub(super) fn json_progress(message: &[u8]) -> Option<(&str, WorkEvent<'_>)> {
+    let (address, event) = output::progress(message)?;
+    (!matches!(event, WorkEvent::Refreshing { .. }) && message.find_byte(b'\n').is_none())
+        .then_some((address, event))
+}

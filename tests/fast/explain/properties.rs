@@ -57,7 +57,7 @@ const FORMS: [fn(&str) -> String; 12] = [
 ];
 
 /// Lines that have a shortcut, and those that give them another meaning.
-const MIXED: [&str; 20] = [
+const MIXED: [&str; 25] = [
     "",
     "      + id = (known after apply)",
     "  # a.b will be created",
@@ -69,6 +69,11 @@ const MIXED: [&str; 20] = [
     "a.b: Creation complete after 1s [id=x]",
     "a.c[\"k: \\\" y\"]: Still creating... [01m10s elapsed]",
     "a.c[\"k: \\\" y\"]: Creation complete after 2m [id=y]",
+    r#"{"@level":"info","@message":"a.b: Plan to create","@module":"tofu.ui","@timestamp":"2031-05-06T07:08:01Z","type":"planned_change"}"#,
+    r#"{"@level":"info","@message":"a.b: Plan to replace","@module":"tofu.ui","@timestamp":"2031-05-06T07:08:02Z","type":"planned_change"}"#,
+    r#"{"@level":"info","@message":"a.d: Refreshing state...","@module":"tofu.ui","@timestamp":"2031-05-06T07:08:03Z"}"#,
+    r#"{"@level":"info","@message":"a.e[\"k\"]: Creating...","@module":"tofu.ui","@timestamp":"2031-05-06T07:08:04Z"}"#,
+    r#"{"@level":"info","@message":"a.b: Creation errored after 9s","@module":"tofu.ui","@timestamp":"2031-05-06T07:08:19Z"}"#,
     "Interrupt received.",
     "Please wait for OpenTofu to exit or data loss may occur.",
     "Error: creating it",
@@ -123,7 +128,7 @@ proptest! {
         let log = lines.join("\n");
         let (from, to) = (from.index(log.len()), to.index(log.len()));
         let Some(record) = explained(&log.as_bytes()[from.min(to)..from.max(to)], usize::MAX) else { return Ok(()) };
-        prop_assert!(record.state.is_none());
+        prop_assert_eq!(record.state.unwrap_or_default(), Default::default());
         let has_changes = from.max(to) > lines[0].len() + lines.get(1).map_or(usize::MAX / 2, String::len);
         prop_assert!(record.outcome != Outcome::Succeeded || !has_changes);
         for vertex in record.blockers.iter().filter_map(|it| it.vertex.as_ref()) {
