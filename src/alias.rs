@@ -18,18 +18,14 @@ use bstr::ByteSlice;
 
 use crate::failure::OrLog;
 use crate::os::program;
-use crate::process::subcommand;
-
-const NAMES: [&str; 3] = ["terraform", "tofu", "terragrunt"];
+use crate::process::{subcommand, tool_named};
 
 /// Lists the programs that a call has come through, as `CALL|FILE FILE...`.
 const PASSED: &str = "TFWATCH_PASSED";
 
 /// The program's file name, if that is a tool's. Atlantis adds a version, as in `terraform1.9.8`.
 pub fn tool_name(program: &OsStr) -> Option<&OsStr> {
-    let name = Path::new(program).file_name()?;
-    let tool = name.to_str()?.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    NAMES.contains(&tool).then_some(name)
+    tool_named(program.to_str()?).and(Path::new(program).file_name())
 }
 
 /// Whether this word is a tool's bare name, or the path of a link to tfwatch.

@@ -1,7 +1,6 @@
 //! Reads the files of the directory that a Terraform works in.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::declared::configuration::ProjectFiles;
@@ -24,20 +23,15 @@ impl WorkingDirectory {
             File::open(path).or_log("open a file of Terraform's")
         }
     }
-
-    pub fn read_bytes(&self, path: &Path) -> Option<Vec<u8>> {
-        let (mut file, mut bytes) = (self.open(path)?, Vec::new());
-        if file.metadata().ok()?.len() > MAX_FILE {
-            return None;
-        }
-        file.read_to_end(&mut bytes).or_log("read a file of Terraform's")?;
-        Some(bytes)
-    }
 }
 
 impl ProjectFiles for WorkingDirectory {
     fn read(&self, path: &Path) -> Option<String> {
-        let text = String::from_utf8(self.read_bytes(path)?).or_log("decode a file of Terraform's")?;
+        let file = self.open(path)?;
+        if file.metadata().ok()?.len() > MAX_FILE {
+            return None;
+        }
+        let text = std::io::read_to_string(file).or_log("read a file of Terraform's")?;
         Some(text.trim_start_matches('\u{feff}').to_owned())
     }
 

@@ -105,9 +105,8 @@ impl LiveRun {
 
     /// With `-detailed-exitcode`, exit code 2 says that the plan worked and has changes.
     fn has_only_planned_changes(&self) -> bool {
-        let asks = |word: &String| word.trim_start_matches('-') == "detailed-exitcode";
         let has_planned = |terraform: &Terraform| {
-            terraform.invocation.as_ref().is_some_and(|it| it.arguments.iter().any(asks))
+            terraform.invocation.as_ref().is_some_and(|it| it.parsed.is_on("detailed-exitcode"))
                 && (terraform.has_concluded || terraform.printed.planned.is_some())
         };
         self.terraforms().any(has_planned) && !self.terraforms().any(|terraform| terraform.has_failed)

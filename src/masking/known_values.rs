@@ -18,6 +18,8 @@ use crate::failure::OrLog;
 const SHORTEST: usize = 6;
 const SHORTEST_PASSWORD: usize = 3;
 const DEEPEST_SCRIPT: usize = 4;
+/// How much of one value in a variable file is read.
+const LONGEST_VALUE: usize = 256 << 10;
 
 /// How sure it is that a value is a secret. Masking `production` in an address or a path would
 /// leave the advice useless, so each kind of text has its own threshold.
@@ -137,9 +139,10 @@ impl Given {
         given
     }
 
-    /// Adds the texts in a `.tfvars` file, HCL or JSON, whose names are those of secrets. Its other
-    /// values are the names of things, which a diagnosis needs.
+    /// Adds the texts in a `.tfvars` file, HCL or JSON, whose names are those of secrets, and the password
+    /// of any URL. Its other values are the names of things, which a diagnosis needs.
     pub fn add_variable_file(&mut self, text: &str) {
+        text.split(['"', '\n']).for_each(|piece| self.add_url_passwords(piece));
         for (at, _) in text.match_indices(['=', ':']) {
             let before = text[..at].trim_end_matches([' ', '\t', '"']);
             let name =
@@ -148,10 +151,8 @@ impl Given {
             let rest = text[at + 1..].trim_start();
             if let Some((marker, body)) = rest.strip_prefix("<<").and_then(|rest| rest.split_once('\n')) {
                 self.add(name, body.split(marker.trim_start_matches('-').trim()).next().unwrap_or_default());
-            } else if rest.starts_with('"')
-                && let Some(Ok(value)) = serde_json::Deserializer::from_str(rest).into_iter::<String>().next()
-            {
-                self.add(name, &value);
+            } else {
+                strings_in_value(rest).iter().for_each(|value| self.add(name, value));
             }
         }
     }
@@ -252,6 +253,33 @@ impl Given {
             *known = secrecy.max(*known);
         }
     }
+}
+
+/// The strings in the string, list or map that this text starts with, apart from a map's keys.
+fn strings_in_value(text: &str) -> Vec<String> {
+    let mut rest = &text[..text.floor_char_boundary(LONGEST_VALUE)];
+    let (mut strings, mut depth) = (Vec::new(), 0);
+    while let Some(first) = rest.chars().next() {
+        let mut length = first.len_utf8();
+        match first {
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth -= 1,
+            '"' => {
+                let mut quoted = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                let Some(Ok(string)) = quoted.next() else { break };
+                length = quoted.byte_offset();
+                if depth == 0 || !rest[length..].trim_start().starts_with([':', '=']) {
+                    strings.push(string);
+                }
+            }
+            _ => {}
+        }
+        if depth <= 0 {
+            break;
+        }
+        rest = &rest[length..];
+    }
+    strings
 }
 
 fn secrecy_of_shape(value: &str) -> Secrecy {

@@ -56,9 +56,14 @@ pub fn sentence(text: &str) -> String {
     advice(&known_values::mask(text, Secrecy::Certain))
 }
 
+/// What tfwatch has taken from a provider's log, such as a call or an error's code.
+pub fn detail(text: &str) -> String {
+    sentence(&known_values::mask(text, Secrecy::Likely))
+}
+
 /// Advice is built from masked arguments, and a mask in its workspace or directory would aim it at
 /// the wrong state.
-fn advice(text: &str) -> String {
+pub fn advice(text: &str) -> String {
     let masked = keys::mask(text);
     patterns::mask_ranges(&masked, patterns::url_passwords(&masked))
 }

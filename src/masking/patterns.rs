@@ -75,7 +75,8 @@ pub(super) fn is_name(text: &str) -> bool {
 pub(super) fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    SECRET_NAMES.iter().any(|ending| last.ends_with(ending))
+    // Lists of `secrets` and `keys` mostly hold their names.
+    SECRET_NAMES.iter().chain(&["passwords", "tokens"]).any(|ending| last.ends_with(ending))
         || ["pass", "pw", "pwd", "auth", "signature"].contains(&last)
 }
 

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::known_values::{self, Secrecy};
 use crate::failure::OrLog;
 use crate::record::{Advice, Record};
 use crate::text::typed;
@@ -61,20 +60,10 @@ fn masked(field: &str, text: &str) -> Value {
         "id" | "directory" | "logs" | "file" | "service" => text.to_owned(),
         "at" | "since" | "created" => text.to_owned(),
         _ if field.ends_with("_at") => text.to_owned(),
-        // The sentence may quote a call or an error. The command comes after a newline.
-        "next_steps" => match text.split_once('\n') {
-            Some((sentence, command)) => format!("{}\n{}", detail(sentence), super::advice(command)),
-            None => detail(text),
-        },
-        "resume" | "unlock" | "command" | "unit" => super::advice(text),
+        "next_steps" | "resume" | "unlock" | "command" | "unit" => super::advice(text),
         "last_output" | "summary" => super::line(text),
-        "detail" | "operation" | "code" => detail(text),
+        "detail" | "operation" | "code" => super::detail(text),
         _ => super::sentence(text),
     };
     if field == "last_output" && masked.is_empty() { Value::Null } else { Value::String(masked) }
-}
-
-/// Text of tfwatch's own that quotes a provider.
-fn detail(text: &str) -> String {
-    super::sentence(&known_values::mask(text, Secrecy::Likely))
 }

@@ -17,6 +17,9 @@ const LEAST_REPEATS: u32 = 3;
 /// A process that works for this long is no attempt in a retry loop.
 const LONGEST_TURN: Duration = Duration::from_mins(1);
 
+/// How far a printed Unix time may be from where the clock puts it, in seconds.
+const MOST_DRIFT: u64 = 30;
+
 /// Why the signs of life of a command may mean nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LifeInDoubt {
@@ -65,6 +68,8 @@ impl Streak {
 /// Keeps only hashes of the lines, which may hold secrets.
 #[derive(Clone, Debug, Default)]
 pub struct Repetition {
+    /// The Unix time at the run's start, by the first number that could be one.
+    epoch: Option<i64>,
     without_times: Streak,
     without_numbers: Streak,
     last_line_at: Moment,
@@ -91,11 +96,18 @@ impl Repetition {
         if line.contains_str("(output suppressed due to ") {
             return false;
         }
-        let (without_times, without_numbers) = hashes(line);
+        let (without_times, without_numbers) = hashes(line, |digits| self.keeps_time(digits, now));
         self.without_times.add(without_times, now);
         self.without_numbers.add(without_numbers, now);
         self.last_line_at = now;
         self.without_times.length > 0
+    }
+
+    /// Whether these ten digits move with the clock. A count of bytes or rows can look like a Unix time too.
+    fn keeps_time(&mut self, digits: &[u8], now: Moment) -> bool {
+        let seconds = digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
+        let epoch = seconds - now.0.as_secs() as i64;
+        digits[0] == b'1' && self.epoch.get_or_insert(epoch).abs_diff(epoch) <= MOST_DRIFT
     }
 
     /// A process that began at this moment is doing real work. That outweighs what the command prints,
@@ -124,7 +136,7 @@ impl Repetition {
 }
 
 /// The hash of a line without its times, and without any of its numbers. Spaces count in neither.
-fn hashes(line: &[u8]) -> (u64, u64) {
+fn hashes(line: &[u8], mut is_unix_time: impl FnMut(&[u8]) -> bool) -> (u64, u64) {
     let (mut without_times, mut without_numbers) = (FxHasher::default(), FxHasher::default());
     let mut rest = line;
     while let Some(&byte) = rest.first() {
@@ -134,7 +146,7 @@ fn hashes(line: &[u8]) -> (u64, u64) {
                 without_times.write_u8(byte);
                 without_numbers.write_u8(byte);
             }
-        } else if let Some(time) = time_length(rest) {
+        } else if let Some(time) = time_length(rest, &mut is_unix_time) {
             length = time;
         } else {
             length = count(rest, |byte| byte.is_ascii_digit() || byte == b'.');
@@ -151,7 +163,7 @@ fn count(text: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
 
 /// The length of the time of day, Unix time or duration that starts the text. A date is a number like
 /// any other: it changes in a backfill, and hardly ever in a retry loop.
-fn time_length(text: &[u8]) -> Option<usize> {
+fn time_length(text: &[u8], is_unix_time: impl FnOnce(&[u8]) -> bool) -> Option<usize> {
     const UNITS: [&str; 16] = [
         "ns", "us", "ms", "s", "sec", "secs", "second", "seconds", "m", "min", "mins", "minute", "minutes",
         "h", "hours", "d",
@@ -159,8 +171,7 @@ fn time_length(text: &[u8]) -> Option<usize> {
     let digits = count(text, |byte| byte.is_ascii_digit());
     let field = count(text.get(digits + 1..).unwrap_or_default(), |byte| byte.is_ascii_digit());
     let is_clock = digits <= 2 && text.get(digits) == Some(&b':') && field == 2;
-    let is_unix_time = matches!(digits, 10 | 13) && text[0] == b'1';
-    if is_clock || is_unix_time {
+    if is_clock || (matches!(digits, 10 | 13) && is_unix_time(&text[..10])) {
         return Some(count(text, |byte| byte.is_ascii_digit() || b":.,".contains(&byte)));
     }
     let number = count(text, |byte| byte.is_ascii_digit() || byte == b'.');
@@ -189,6 +200,8 @@ mod tests {
             ("waited #.5 seconds", Some(SameLines)),
             ("attempt #", Some(OnlyNumbers)),
             ("copied # MB", Some(OnlyNumbers)),
+            ("copied 10000#096 bytes", Some(OnlyNumbers)),
+            ("17988799#123 no answer", Some(SameLines)),
             ("reached 10.0.0.#:22", Some(OnlyNumbers)),
             ("08:52:# migrated # rows", Some(OnlyNumbers)),
             ("backfilled 2027-01-#", Some(OnlyNumbers)),

@@ -13,6 +13,7 @@ use crate::masking::Given;
 use crate::state::arguments::{Arguments, flags_in_variable};
 
 const EXTENSION: &str = "given";
+const LARGEST_FILE: u64 = 4 << 20;
 
 /// From its arguments, its environment and the files of variables and backend settings that it reads in `directory`.
 pub fn gather(
@@ -26,11 +27,15 @@ pub fn gather(
     {
         arguments.flags.extend(flags_in_variable(&value.to_string_lossy()));
     }
-    let files = WorkingDirectory(directory.into());
+
     let mut given = Given::to(argv, variables);
     let named = arguments.values("var-file").chain(arguments.values("backend-config"));
-    for name in named.map(str::to_owned).chain(automatic_files(&files)) {
-        if let Some(bytes) = files.read_bytes(name.as_ref()) {
+    for name in named.map(str::to_owned).chain(automatic_files(&WorkingDirectory(directory.into()))) {
+        let file = directory.join(name);
+        // Reading a pipe, as in `-var-file=<(...)`, would take the values away from Terraform.
+        if file.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE)
+            && let Some(bytes) = fs::read(file).or_log("read a variable file")
+        {
             given.add_variable_file(&String::from_utf8_lossy(&bytes));
         }
     }

@@ -191,7 +191,7 @@ impl Supervisor {
             console: Console::open(launch)?,
             terminal: launch.streams.pty.as_ref().map(|pty| pty.master.try_clone()).transpose()?,
             keyboard: launch.streams.pty.take().map(Keyboard::new).transpose()?,
-            traces: Traces::new(directory.clone(), user_logs, launch.args.keep_logs),
+            traces: Traces::new(directory.clone(), user_logs, &launch.args),
             alarm: Alarm::new(directory.0.clone(), events),
             scanner: Scanner::new(os::Lister::new(keeper_pid, std::mem::take(&mut launch.outsiders))),
             inspector: Inspector::default(),

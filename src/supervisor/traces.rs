@@ -13,8 +13,9 @@ use rustc_hash::FxHashSet;
 use super::guard::Guard;
 use crate::failure::OrLog;
 use crate::masking;
-use crate::os::{disk, inherited};
+use crate::os::disk;
 use crate::process::{Identity, TraceId};
+use crate::settings::RunArgs;
 use crate::state::Origin;
 use crate::store::given;
 use crate::store::room::Room;
@@ -45,6 +46,7 @@ struct TraceFile {
 }
 
 pub struct Traces {
+    command: Vec<OsString>,
     directory: RunDirectory,
     followed: Vec<TraceFile>,
     /// The traces in the directory that have been found, whether or not they are still followed.
@@ -64,8 +66,9 @@ pub struct Traces {
 }
 
 impl Traces {
-    pub fn new(directory: RunDirectory, user_logs: Destinations, keep_logs: bool) -> Self {
+    pub fn new(directory: RunDirectory, user_logs: Destinations, args: &RunArgs) -> Self {
         Self {
+            command: args.command.clone(),
             directory,
             followed: Vec::new(),
             found: FxHashSet::default(),
@@ -75,7 +78,7 @@ impl Traces {
             directories: BTreeSet::new(),
             user_logs,
             already_copied: Vec::new(),
-            keep_logs,
+            keep_logs: args.keep_logs,
             buffer: vec![0; 128 << 10].into(),
         }
     }
@@ -127,12 +130,12 @@ impl Traces {
     fn follow(&mut self, path: &Path, guard: &mut Guard) -> io::Result<TraceFile> {
         let note = if path == self.directory.shared_trace() {
             // The command may be a Terraform, and end before its process has been looked at.
-            let words: Vec<_> = std::env::args_os().collect();
+            let words = &self.command;
             let argv: Vec<String> = words.iter().map(|word| word.to_string_lossy().into()).collect();
             masking::learn(given::gather(
                 &argv,
                 std::env::vars_os(),
-                &crate::identify::working_directory(&words),
+                &crate::identify::working_directory(words),
             ));
             TraceNote {
                 user_log: self.user_logs.at_launch(),
@@ -217,11 +220,7 @@ impl Traces {
         if trace.is_none_or(|trace| trace.writer.is_none()) && !self.inspected.contains(&terraform) {
             self.inspected.push(terraform);
             let directory = terraform.directory().unwrap_or_default();
-            masking::learn(given::gather(
-                &inherited::arguments(terraform),
-                terraform.variables(),
-                &directory,
-            ));
+            masking::learn(given::gather(&terraform.arguments(), terraform.variables(), &directory));
         }
         trace?.id
     }

@@ -237,3 +237,29 @@ fn a_file_name_need_not_be_text() {
     let line = r#"f=$(printf 'job\377.log'); echo 'a.b: Still creating... [9m0s elapsed]' >"$f"; tfwatch explain --format json "$f""#;
     assert_holds(&Sandbox::new().stdout(line), &["stalled", "job\u{fffd}.log"]);
 }
+
+#[test]
+fn advice_never_has_a_mask_where_an_address_belongs() {
+    let log = r#"$ tofu destroy -var postgres_password=postgres -var env=staging01 '-exclude=a.db["staging01"]'
+a.web["staging01"]: Destroying... [id=x]
+a.web["staging01"]: Still destroying... [id=x, 9m0s elapsed]
+^CInterrupt received.
+Please wait for OpenTofu to exit or data loss may occur.
+Error: execution halted
+"#;
+    let record = explain(log);
+    assert!(!record.to_string().contains("staging01"), "{record:#}");
+    let resume = record["resume"].as_str().unwrap();
+    assert_holds(
+        resume,
+        &["\ntofu destroy", r#"-exclude="${VAR_exclude:?}""#, r#"(a.db["***"]): set VAR_exclude"#],
+    );
+    let steps = record["unconfirmed"][0]["next_steps"].as_array().unwrap();
+    assert_holds(
+        steps[1].as_str().unwrap(),
+        &["\ntofu import", "set VAR_postgres_password", "${VAR_an_argument:?}"],
+    );
+    for step in steps.iter().chain([&record["resume"]]) {
+        assert!(!step.as_str().unwrap().split_once('\n').unwrap().1.contains("***"), "{step}");
+    }
+}

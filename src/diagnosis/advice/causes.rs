@@ -159,7 +159,7 @@ impl Case<'_> {
             Some(_) => "Then try the backend alone".to_owned(),
             None => format!(
                 "Check that this machine reaches {} (VPN, proxy, credentials), then try the backend alone",
-                self.host().unwrap_or("the backend")
+                masking::sentence(self.host().unwrap_or("the backend"))
             ),
         };
         let command = match self.blocker().phase {
@@ -223,9 +223,9 @@ impl Case<'_> {
         if self.cannot_connect() {
             return self.skip_refresh().into_iter().collect();
         }
-        let call = api.operation.as_deref().unwrap_or("a call");
+        let call = masking::detail(api.operation.as_deref().unwrap_or("a call"));
         let mut steps = Vec::new();
-        match (blocker.cause, &api.code) {
+        match (blocker.cause, api.code.as_deref().map(masking::detail)) {
             (Cause::ApiThrottled, _) if self.work.is_expected => {
                 steps.push(say("The provider is sleeping until the rate limit allows more calls, and will then go on by itself."));
             }
@@ -244,7 +244,7 @@ impl Case<'_> {
             _ if blocker.connection.is_some() => {}
             _ => steps.push(say(&format!(
                 "Check that this machine reaches {} (VPN, proxy, firewall).",
-                self.host().unwrap_or("the API")
+                masking::sentence(self.host().unwrap_or("the API"))
             ))),
         }
         if blocker.cause == Cause::ApiFailing && api.status.is_none_or(|status| status < 500) {

@@ -32,8 +32,22 @@ impl ShellCommand {
         command
     }
 
+    /// A word with a secret in an address's key or in a URL is withheld. With a mask in its place the
+    /// command would still run, and `-exclude` would then spare nothing.
     pub fn extend(&mut self, words: impl IntoIterator<Item = impl Into<String>>) {
-        self.words.extend(words.into_iter().map(|word| ShellWord::Text(word.into())));
+        for word in words.into_iter().map(Into::into) {
+            let masked = masking::advice(&word);
+            if masked == word {
+                self.words.push(ShellWord::Text(word));
+                continue;
+            }
+            match masked.split_once('=').filter(|(flag, _)| flag.starts_with('-')) {
+                Some((flag, value)) => {
+                    self.withhold(&format!("{flag}="), flag, &format!("is masked ({value})"))
+                }
+                None => self.withhold("", "an argument", &format!("is masked ({masked})")),
+            }
+        }
     }
 
     /// Adds words that the user typed, without their secrets.

@@ -78,6 +78,7 @@ impl Identity {
         places.filter(|place| place != "0").map(is_write).max()
     }
 
+    /// Raw: they may hold secrets.
     pub fn arguments(self) -> Vec<String> {
         Entry::new(self.pid).and_then(|process| process.cmdline()).unwrap_or_default()
     }

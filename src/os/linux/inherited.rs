@@ -1,15 +1,10 @@
-//! What another process was started with, and the files that it has opened by name.
+//! Another process's parent, and the files that it has opened by name.
 
 use std::fs::File;
 
 use procfs::process::{FDTarget, Process};
 
 use crate::process::Identity;
-
-/// Raw: they may hold secrets.
-pub fn arguments(process: Identity) -> Vec<String> {
-    Process::new(process.pid).and_then(|process| process.cmdline()).unwrap_or_default()
-}
 
 pub fn parent_of(process: Identity) -> Option<Identity> {
     Identity::of(Process::new(process.pid).ok()?.stat().ok()?.ppid)

@@ -10,7 +10,7 @@ use crate::address::{Kind, provider_type};
 use crate::calls::{Calls, Owner, Task};
 use crate::parse::core_event::Step;
 use crate::parse::go_stack::GoStacks;
-use crate::process::Process;
+use crate::process::{Process, tool_named};
 use crate::record::{Phase, Program, Version};
 use crate::state::Origin;
 use crate::state::custody::Custody;
@@ -102,7 +102,8 @@ impl Terraform {
     }
 
     pub fn tool(&self) -> &str {
-        self.tool_version.as_ref().map_or("terraform", |tool| &tool.name)
+        let started_as = self.invocation.as_ref().and_then(|it| tool_named(it.argv.first()?));
+        self.tool_version.as_ref().map(|tool| tool.name.as_str()).or(started_as).unwrap_or("terraform")
     }
 
     /// Empty while it is not known.

@@ -293,3 +293,17 @@ proptest! {
         prop_assert_eq!(masking::command(&["-c".into(), text]).len(), 2);
     }
 }
+
+#[test]
+fn a_variable_file_gives_the_secrets_in_its_urls_lists_and_maps() {
+    let mut given = Given::default();
+    given.add_variable_file(
+        r#"database_url = "postgres://app:capstanbar@db.test/app"
+        passwords = ["bowsprits", "taffrails"] # "mainbrace"
+        api_tokens = { "quarterdeck": "spankerboom", b = ["futtocks"] }
+        zones = ["starboard"]"#,
+    );
+    masking::learn(given);
+    assert_eq!(masking::line("capstanbar bowsprits taffrails spankerboom futtocks"), "*** *** *** *** ***");
+    assert_eq!(masking::line("mainbrace quarterdeck starboard"), "mainbrace quarterdeck starboard");
+}

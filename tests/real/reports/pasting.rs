@@ -87,6 +87,23 @@ fn a_targeted_apply_resumes_in_its_workspace_and_directory() {
 }
 
 #[test]
+fn an_exclusion_whose_key_is_masked_still_spares_its_resource() {
+    let project = project(Tool::TOFU, ".");
+    project.write("db.tf", "resource \"terraform_data\" \"db\" { for_each = toset([var.name]) }");
+    let tofu = "TF_VAR_name=staging01 tfwatch -- tofu";
+    project
+        .run(&format!("{tofu} apply -auto-approve -target=terraform_data.db -target=terraform_data.held"))
+        .assert_code(0);
+    let spared = r#"'terraform_data.db["staging01"]'"#;
+    let record = cut(&project, &format!("{tofu} destroy -auto-approve -exclude={spared}"));
+
+    let resume = format!("export TF_VAR_name=staging01; {}", command(&record["resume"]));
+    assert!(!record.to_string().contains("staging01"), "{record:#}");
+    assert!(project.run(&format!("echo yes | ( {resume} )")).stderr.contains("VAR_exclude"));
+    assert_asks_to(&project, &format!("VAR_exclude={spared}; {resume}"), DESTROY_TWO);
+}
+
+#[test]
 fn a_destroy_resumes_as_a_destroy_whatever_the_shell_still_exports() {
     let project = project(Tool::TERRAFORM, ".");
     project.run("terraform apply -auto-approve -var name=hunter2").assert_code(0);

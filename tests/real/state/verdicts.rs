@@ -94,9 +94,11 @@ fn a_lock_that_was_never_taken_is_none() {
 #[test]
 fn a_replacement_is_one_change_and_a_plan_with_changes_is_no_failure() {
     let project = Project::ready(Tool::TERRAFORM, ONE);
-    project.run("tfwatch -- terraform plan -detailed-exitcode").assert_code(2);
-    let record = project.record();
-    assert_eq!((&record["outcome"], &record["changes"]), (&json!("succeeded"), &changes(1, 0, 0, 0, 1)));
+    for flag in ["-detailed-exitcode", "--detailed-exitcode=true"] {
+        project.run(&format!("tfwatch -- terraform plan {flag}")).assert_code(2);
+        let record = project.record();
+        assert_eq!((&record["outcome"], &record["changes"]), (&json!("succeeded"), &changes(1, 0, 0, 0, 1)));
+    }
     project.run(APPLY).assert_code(0);
     project.run(&format!("tfwatch -- {APPLY} -replace=terraform_data.a")).assert_code(0);
     let record = project.record();

@@ -54,7 +54,7 @@ fn values_that_a_script_gives_its_terraform_and_passwords_in_keys_are_masked() {
 }
 
 #[test]
-fn a_variable_file_that_only_the_environment_names_is_masked() {
+fn a_variable_file_is_masked_however_it_is_named() {
     let config = r#"
     variable "db_password" {}
     resource "terraform_data" "held" {
@@ -62,8 +62,13 @@ fn a_variable_file_that_only_the_environment_names_is_masked() {
     }"#;
     let project = Project::ready(Tool::TERRAFORM, config);
     project.write("s.tfvars", "db_password = \"planted\"");
-    for command in ["terraform apply -auto-approve", "sh -c 'terraform apply -auto-approve; :'"] {
-        let told = all_that_tfwatch_tells(&project, "TF_CLI_ARGS_apply=-var-file=s.tfvars", command);
+    let named = "TF_CLI_ARGS_apply=-var-file=s.tfvars";
+    for (variables, command) in [
+        (named, "terraform apply -auto-approve"),
+        (named, "sh -c 'terraform apply -auto-approve; :'"),
+        ("", "sh -c 'terraform apply -auto-approve -var-file=/dev/stdin <s.tfvars; :'"),
+    ] {
+        let told = all_that_tfwatch_tells(&project, variables, command);
         assert!(told.contains("got ***") && !told.contains("planted"), "{command}: {told}");
     }
 }
