@@ -12,6 +12,9 @@ use crate::workshop::{APPLY, Workshop, aws_provider, serve};
 /// The floor: Terraform logs what tfwatch needs, and nothing stores or reads that.
 const LOGGED: &str = "env TF_LOG_CORE=TRACE TF_LOG_PROVIDER=DEBUG TF_LOG_SDK=WARN TF_LOG_PATH=/dev/null";
 
+/// Lambda takes no larger archive in a request.
+const LARGEST_ARCHIVE_MB: u64 = 50;
+
 pub fn upload(shop: &Workshop, megabytes: u64) {
     let endpoint = serve(|request| {
         let mut body = Vec::new();
@@ -45,6 +48,9 @@ pub fn upload(shop: &Workshop, megabytes: u64) {
     for (kind, config) in
         [("a Google object", google), ("an S3 object", aws(s3)), ("a Lambda archive", aws(lambda))]
     {
+        if kind.contains("Lambda") && megabytes > LARGEST_ARCHIVE_MB {
+            continue;
+        }
         println!("upload: {megabytes} MB as {kind}");
         shop.project(&config);
         shop.repeat("object", &noise, megabytes);
