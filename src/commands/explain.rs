@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -24,6 +25,9 @@ const MOST_THREADS: usize = 3;
 
 /// How tfwatch starts each record that it writes.
 const RECORD_START: &str = "{\n  \"format\":";
+
+/// About as long as a chunk takes.
+const LONGEST_SPIN: Duration = Duration::from_micros(300);
 
 const NO_PANIC: &str = "no input makes the replay panic";
 
@@ -97,7 +101,7 @@ fn replay(log: impl Read + Send) -> Result<Replay> {
         let aligned = buffer.as_ptr().align_offset(PAGE);
         let chunk = &mut buffer[aligned..][..CHUNK];
         loop {
-            let mut turn = source.lock().expect(NO_PANIC);
+            let mut turn = lock_soon(&source, |_| true);
             let Some((number, mut text, mut cutter)) = turn.take() else { return Ok(()) };
             let length = text.read(chunk)?;
             let mut block = cutter.cut(&chunk[..length], &mut spare);
@@ -107,7 +111,8 @@ fn replay(log: impl Read + Send) -> Result<Replay> {
             let lines = block.lines();
             let is_early =
                 |turn: &mut Option<(u64, Replay)>| turn.as_ref().is_some_and(|(next, _)| *next != number);
-            let mut turn = replayed.wait_while(replay.lock().expect(NO_PANIC), is_early).expect(NO_PANIC);
+            let turn = lock_soon(&replay, |turn| !is_early(turn));
+            let mut turn = replayed.wait_while(turn, is_early).expect(NO_PANIC);
             let Some((next, replay)) = &mut *turn else { return Ok(()) };
             *next += 1;
             replayed.notify_all();
@@ -123,4 +128,18 @@ fn replay(log: impl Read + Send) -> Result<Replay> {
         others.into_iter().fold(work(), |result, other| result.and(other.join().expect(NO_PANIC)))
     })?;
     Ok(replay.into_inner().expect(NO_PANIC).expect("only an error empties it").1)
+}
+
+/// Takes the lock, if possible once it `is_ready`. A turn mostly comes sooner than a sleeping thread would wake.
+fn lock_soon<T>(mutex: &Mutex<T>, is_ready: impl Fn(&mut T) -> bool) -> MutexGuard<'_, T> {
+    let start = Instant::now();
+    while start.elapsed() < LONGEST_SPIN {
+        if let Ok(mut guard) = mutex.try_lock()
+            && is_ready(&mut guard)
+        {
+            return guard;
+        }
+        thread::yield_now();
+    }
+    mutex.lock().expect(NO_PANIC)
 }

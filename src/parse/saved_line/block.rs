@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use bstr::ByteSlice;
 
 use super::bulk::{self, KnownMarks};
-use super::{SavedLine, clean, has_colours_or_odd_spaces, job_stamp};
+use super::{NO_BREAK_SPACE, SavedLine, clean, has_colours_or_odd_spaces, job_stamp};
 use crate::parse::log_line::LogLine;
 use crate::parse::{MAX_LINE, colours, json_line, lines};
 
@@ -52,8 +52,11 @@ impl LineBlock<'_> {
         let (mut rewritten, mut messages) = (Vec::new(), Vec::new());
         self.spare.clear();
         for text in [&self.joined[..], self.rest] {
-            let may_be_coloured = has_colours_or_odd_spaces(text);
-            let may_have_tabs = text.find_byte(b'\t').is_some();
+            // Most blocks have neither, which one search shows.
+            let unusual = memchr::memchr3(0x1b, NO_BREAK_SPACE.as_bytes()[0], b'\t', text)
+                .map_or(&[][..], |at| &text[at..]);
+            let may_be_coloured = has_colours_or_odd_spaces(unusual);
+            let may_have_tabs = unusual.find_byte(b'\t').is_some();
             for place in lines::complete(text) {
                 list.before = &text[..place.start];
                 let line = text[place].trim_ascii_end();
