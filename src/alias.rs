@@ -25,7 +25,8 @@ const PASSED: &str = "TFWATCH_PASSED";
 
 /// The program's file name, if that is a tool's. Atlantis adds a version, as in `terraform1.9.8`.
 pub fn tool_name(program: &OsStr) -> Option<&OsStr> {
-    tool_named(program.to_str()?).and(Path::new(program).file_name())
+    let name = Path::new(program).file_name()?;
+    tool_named(name.to_str()?).and(Some(name))
 }
 
 /// Whether this word is a tool's bare name, or the path of a link to tfwatch.

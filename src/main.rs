@@ -48,7 +48,7 @@ fn as_tfwatch(words: &[OsString]) -> Result<u8> {
         Ok(cli) => cli,
         Err(usage) => {
             usage.print().or_log("print the usage");
-            if let Some(hint) = cli::hint(words).filter(|_| usage.use_stderr()) {
+            if let Some(hint) = usage.use_stderr().then(|| cli::hint(words)).flatten() {
                 eprintln!("{}", printable(&hint));
             }
             return Ok(if usage.use_stderr() { OWN_ERROR } else { 0 });

@@ -128,8 +128,9 @@ proptest! {
         let log = lines.join("\n");
         let (from, to) = (from.index(log.len()), to.index(log.len()));
         let Some(record) = explained(&log.as_bytes()[from.min(to)..from.max(to)], usize::MAX) else { return Ok(()) };
-        prop_assert_eq!(record.state.unwrap_or_default(), Default::default());
         let has_changes = from.max(to) > lines[0].len() + lines.get(1).map_or(usize::MAX / 2, String::len);
+        prop_assert!(record.state.is_none() || !has_changes);
+        prop_assert_eq!(record.state.unwrap_or_default(), Default::default());
         prop_assert!(record.outcome != Outcome::Succeeded || !has_changes);
         for vertex in record.blockers.iter().filter_map(|it| it.vertex.as_ref()) {
             prop_assert!(resources.iter().any(|it| it.0.ends_with(vertex)), "{}", vertex);

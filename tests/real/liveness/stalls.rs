@@ -193,7 +193,7 @@ fn a_local_files_lock_gets_no_force_unlock() {
     }"#;
     let project = Project::ready(Tool::TERRAFORM, config);
     let holder = project.spawn("terraform apply -auto-approve");
-    crate::support::wait_until("the lock is held", || project.has(".terraform.tfstate.lock.info"));
+    project.wait_for_file(".terraform.tfstate.lock.info");
     let summary =
         project.run("tfwatch --stall 4s -- terraform plan -lock-timeout=10m").assert_code(124).stderr;
     assert!(summary.contains("comes free when") && !summary.contains("force-unlock"), "{summary}");
