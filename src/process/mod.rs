@@ -30,6 +30,8 @@ pub struct Identity {
 pub struct Process {
     pub id: Identity,
     pub parent: i32,
+    pub group: i32,
+    pub session: i32,
     /// The name that `ps` shows.
     pub short_name: String,
     pub threads: i64,

@@ -2,6 +2,7 @@
 //! `docs/stopping.md` has the order: Terraform first, the script last.
 
 pub mod choice;
+pub mod forwarding;
 pub mod leftovers;
 pub mod outside_interrupts;
 pub mod plan;

@@ -148,6 +148,8 @@ fn describe(stat: &Stat) -> Process {
     Process {
         id,
         parent: stat.ppid,
+        group: stat.pgrp,
+        session: stat.session,
         short_name: stat.comm.clone(),
         threads: stat.num_threads,
         argv: String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect(),

@@ -2,6 +2,7 @@
 //! run comes through here. `crate::stop` makes the choices, and this carries them out.
 
 mod clean_up;
+mod frozen;
 mod terraforms;
 mod wrappers;
 
@@ -18,9 +19,8 @@ use crate::stop::plan::SETTLE;
 use crate::store::ledger::{self, JobControl, RunFact};
 use crate::time::Moment;
 use clean_up::CleanUp;
+use frozen::Frozen;
 pub use terraforms::Interrupter;
-
-use wrappers::Frozen;
 pub use wrappers::Wrappers;
 
 /// Once Terraform has gone, a reader such as `tee` that is still busy gets this long for its last lines.

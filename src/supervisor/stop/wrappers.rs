@@ -1,52 +1,19 @@
-//! Holds wrappers while Terraform shuts down, and tells them of the stop afterwards. Only those of a
-//! Terraform that passed the shim by need holding. Each is frozen, so that it can neither signal
-//! Terraform on a timer nor start its next command.
+//! Tells a run's wrappers of a stop, once every Terraform has gone.
 
 use std::fs::File;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use rustc_hash::FxHashMap;
 
 use super::ignores_interrupt;
 use crate::identify::Shims;
-use crate::os::Listeners;
-use crate::process::{Identity, Process, ProcessTree, Role};
+use crate::process::{Identity, Process, ProcessTree};
 use crate::record::ProcessState;
-use crate::stop::{NonTerraform, WrapperGroup, choice};
+use crate::stop::{NonTerraform, WrapperGroup, choice, forwarding};
 use crate::store::ledger::{self, JobControl, Ledger, RunFact};
 
-#[derive(Default)]
-pub struct Frozen {
-    /// Parents first.
-    pub wrappers: Vec<NonTerraform>,
-    /// Whether Terraform may need each wrapper that has been looked at.
-    is_needed: FxHashMap<Identity, bool>,
-}
-
-impl Frozen {
-    pub fn holds(&self, process: Identity) -> bool {
-        self.wrappers.iter().any(|it| it.id() == process)
-    }
-
-    pub fn freeze(&mut self, tree: &ProcessTree, shims: &Shims) {
-        for process in choice::wrappers_to_freeze(tree, &shims.children) {
-            let Some(wrapper) = NonTerraform::of(process) else { continue };
-            if *self.is_needed.entry(process.id).or_insert_with(|| is_needed(process, tree)) {
-                continue;
-            }
-            if !self.wrappers.contains(&wrapper) {
-                self.wrappers.push(wrapper);
-            }
-            // A frozen reader blocks its writer once the pipe is full, so it runs until the next look.
-            let must_read = tree.descendants(process.id).any(|it| it.id.is_blocked_writing() == Some(true));
-            match (must_read, process.state == ProcessState::Stopped) {
-                (true, true) => ledger::signal(wrapper, Signal::SIGCONT, "it has output to read"),
-                (false, false) => ledger::signal(wrapper, Signal::SIGSTOP, "it runs Terraform with no shim"),
-                _ => {}
-            }
-        }
-    }
-}
+/// The wrappers have this long in all to pass the signal on. Each usually takes a millisecond.
+const TO_FORWARD: Duration = Duration::from_secs(2);
 
 /// A run's wrappers at a look that found no Terraform.
 pub struct Wrappers<'a> {
@@ -63,20 +30,24 @@ impl Wrappers<'_> {
         const WHY: &str = "every Terraform has gone";
         // Before the signal, since a trap may start Terraform at once.
         ledger.note(RunFact::Reopened { terragrunts: choice::terragrunts(self.tree) });
-        // Plain `timeout` takes its part of the script to a group of its own.
-        let members = self.frozen.iter().map(|it| it.id()).chain(self.shims.all.iter().copied());
+        let wrappers: Vec<_> = self.tree.members.iter().filter(|it| self.is_above_terraform(it)).collect();
+        // Each plain `timeout` takes its part of the script to a group of its own.
+        let members = wrappers.iter().map(|it| it.id).chain(self.shims.all.iter().copied());
         let mut ids: Vec<_> = members.chain([self.command]).filter_map(Identity::group).collect();
         ids.sort_unstable();
         ids.dedup();
         let groups: Vec<_> = ids.iter().filter_map(|&group| WrapperGroup::of(group, self.tree)).collect();
-        let relays = choice::relays(self.tree, |it| self.has_started_terraform(it));
+        let spared = self.spared(&wrappers, signal == Some(Signal::SIGTERM));
+        if signal.is_some() {
+            self.hold(&wrappers);
+        }
         match signal {
-            Some(Signal::SIGINT) => groups.iter().for_each(|&group| self.interrupt(group, &relays, WHY)),
+            Some(Signal::SIGINT) => groups.iter().for_each(|&group| self.interrupt(group, &spared, WHY)),
             Some(signal) => {
                 let mut chosen =
                     choice::to_terminate(self.tree, self.command, &self.shims.parents, ignores_interrupt);
                 chosen.retain(|it| {
-                    !relays.contains(&it.id()) && it.id().group().is_some_and(|group| ids.contains(&group))
+                    !spared.contains(&it.id()) && it.id().group().is_some_and(|group| ids.contains(&group))
                 });
                 chosen.into_iter().for_each(|wrapper| ledger::signal(wrapper, signal, WHY));
                 // A version manager below a shim may be about to start its Terraform.
@@ -86,6 +57,7 @@ impl Wrappers<'_> {
             }
             None => {}
         }
+        self.continue_in_turn(&ids);
         groups.iter().for_each(|group| ledger::control_job(group.id(), JobControl::Continue));
         ledger.note(RunFact::Told);
         ids
@@ -100,35 +72,66 @@ impl Wrappers<'_> {
         self.shims.parents.contains(&process.id.pid) || self.frozen.iter().any(|it| it.id() == process.id)
     }
 
-    /// SIGINT for each process of a group that is no relay.
-    fn interrupt(&self, group: WrapperGroup, relays: &[Identity], why: &str) {
+    /// The wrappers that get no signal, since what they run gets it directly.
+    fn spared(&self, wrappers: &[&Process], is_sigterm: bool) -> Vec<Identity> {
+        let forwarders = wrappers.iter().filter(|it| {
+            forwarding::only_forwards(it, is_sigterm)
+                && self.children(it).all(|child| child.id.may_be_signalled())
+        });
+        let mut spared = choice::relays(self.tree, |it| self.has_started_terraform(it));
+        spared.extend(forwarders.map(|it| it.id));
+        spared
+    }
+
+    fn children(&self, parent: &Process) -> impl Iterator<Item = &Process> {
+        self.tree.members.iter().filter(|it| it.parent == parent.id.pid)
+    }
+
+    fn hold(&self, wrappers: &[&Process]) {
+        // Another user's `su` would suspend itself with its child, and could not be continued.
+        let is_below_ours =
+            |it: &&Process| self.tree.ancestors(it).take(1).all(|it| it.id.may_be_signalled());
+        let held = forwarding::to_hold(self.tree, wrappers).into_iter().filter(is_below_ours);
+        for wrapper in held.filter_map(NonTerraform::of) {
+            ledger::signal(wrapper, Signal::SIGSTOP, "its parent may pass the signal on");
+        }
+    }
+
+    /// Continues each parent in these groups, and waits until it sleeps again: by then it has passed on
+    /// what it will. `su` and `sudo` suspend themselves on finding a child held, and are continued again.
+    fn continue_in_turn(&self, groups: &[i32]) {
+        let is_parent = |it: &Process| self.has_started_terraform(it) || self.children(it).next().is_some();
+        let parents =
+            forwarding::continuing_order(self.tree, |it| groups.contains(&it.group) && is_parent(it));
+        let start = Instant::now();
+        for parent in parents.into_iter().filter_map(NonTerraform::of).filter(|it| it.id().may_be_signalled())
+        {
+            ledger::signal(parent, Signal::SIGCONT, "its turn has come");
+            // Threads are read one by one, so a single look can miss a hand-over between two.
+            let mut quiet_looks = 0;
+            while quiet_looks < 2 && start.elapsed() < TO_FORWARD {
+                std::thread::sleep(Duration::from_millis(1));
+                if parent.id().has_runnable_thread() {
+                    quiet_looks = 0;
+                } else if parent.id().is_stopped() {
+                    quiet_looks = 0;
+                    ledger::signal(parent, Signal::SIGCONT, "it has suspended itself");
+                } else {
+                    quiet_looks += 1;
+                }
+            }
+        }
+    }
+
+    /// SIGINT for each process of a group that is not spared.
+    fn interrupt(&self, group: WrapperGroup, spared: &[Identity], why: &str) {
         let is_member = |process: Identity| process.group() == Some(group.id());
-        if !relays.iter().any(|&relay| is_member(relay)) {
+        if !spared.iter().any(|&it| is_member(it)) {
             return ledger::interrupt_wrappers(group, self.terminal, why);
         }
-        let others = self.tree.members.iter().filter(|it| is_member(it.id) && !relays.contains(&it.id));
+        let others = self.tree.members.iter().filter(|it| is_member(it.id) && !spared.contains(&it.id));
         others.filter_map(NonTerraform::of).for_each(|it| ledger::signal(it, Signal::SIGINT, why));
     }
-}
-
-/// Terraform may save its state through it, or be blocked by it without that showing.
-fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
-    let terminal =
-        |process: &Process| process.id.descriptor(1).filter(|it| it.is_terminal()).map(|it| it.file_id());
-    let mut children = tree.members.iter().filter(|it| it.parent == wrapper.id.pid);
-    let reads_its_terminal =
-        children.any(|child| terminal(child).is_some_and(|it| Some(it) != terminal(wrapper)));
-    let serves = || wrapper.role != Role::Terragrunt && Listeners::read().include_one_of(wrapper.id);
-    let is_visible = tree.descendants(wrapper.id).any(|it| it.id.is_blocked_writing().is_some());
-    let is_needed = reads_its_terminal || serves() || !is_visible;
-    tracing::debug!(
-        pid = wrapper.id.pid,
-        is_needed,
-        reads_its_terminal,
-        is_visible,
-        "a wrapper with no shim below it"
-    );
-    is_needed
 }
 
 pub fn any_is_busy(tree: &ProcessTree) -> bool {

@@ -10,7 +10,7 @@ use crate::support::{Project, Tool, sleep, wait_until};
 /// Notes the state that the clean-up finds, which takes a Terraform of its own and a free lock.
 const UPLOAD: &str = "terraform state list > uploaded";
 
-fn with_script(text: &str) -> HeldApply {
+pub fn with_script(text: &str) -> HeldApply {
     let apply = HeldApply::new();
     let terraform = Tool::TERRAFORM.path().display().to_string();
     apply.write(

@@ -2,6 +2,7 @@
 
 mod clean_up;
 mod control;
+mod forwarders;
 mod grace;
 mod shim;
 mod signals;

@@ -1,0 +1,65 @@
+//! Holds the wrappers of a Terraform that passed the shim by, while it shuts down. Each is frozen, so
+//! that it can neither signal Terraform on a timer nor start its next command.
+
+use nix::sys::signal::Signal;
+use rustc_hash::FxHashMap;
+
+use crate::identify::Shims;
+use crate::os::Listeners;
+use crate::process::{Identity, Process, ProcessTree, Role};
+use crate::record::ProcessState;
+use crate::stop::{NonTerraform, choice};
+use crate::store::ledger;
+
+#[derive(Default)]
+pub struct Frozen {
+    /// Parents first.
+    pub wrappers: Vec<NonTerraform>,
+    /// Whether Terraform may need each wrapper that has been looked at.
+    is_needed: FxHashMap<Identity, bool>,
+}
+
+impl Frozen {
+    pub fn holds(&self, process: Identity) -> bool {
+        self.wrappers.iter().any(|it| it.id() == process)
+    }
+
+    pub fn freeze(&mut self, tree: &ProcessTree, shims: &Shims) {
+        for process in choice::wrappers_to_freeze(tree, &shims.children) {
+            let Some(wrapper) = NonTerraform::of(process) else { continue };
+            if *self.is_needed.entry(process.id).or_insert_with(|| is_needed(process, tree)) {
+                continue;
+            }
+            if !self.wrappers.contains(&wrapper) {
+                self.wrappers.push(wrapper);
+            }
+            // A frozen reader blocks its writer once the pipe is full, so it runs until the next look.
+            let must_read = tree.descendants(process.id).any(|it| it.id.is_blocked_writing() == Some(true));
+            match (must_read, process.state == ProcessState::Stopped) {
+                (true, true) => ledger::signal(wrapper, Signal::SIGCONT, "it has output to read"),
+                (false, false) => ledger::signal(wrapper, Signal::SIGSTOP, "it runs Terraform with no shim"),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Terraform may save its state through it, or be blocked by it without that showing.
+fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
+    let terminal =
+        |process: &Process| process.id.descriptor(1).filter(|it| it.is_terminal()).map(|it| it.file_id());
+    let mut children = tree.members.iter().filter(|it| it.parent == wrapper.id.pid);
+    let reads_its_terminal =
+        children.any(|child| terminal(child).is_some_and(|it| Some(it) != terminal(wrapper)));
+    let serves = || wrapper.role != Role::Terragrunt && Listeners::read().include_one_of(wrapper.id);
+    let is_visible = tree.descendants(wrapper.id).any(|it| it.id.is_blocked_writing().is_some());
+    let is_needed = reads_its_terminal || serves() || !is_visible;
+    tracing::debug!(
+        pid = wrapper.id.pid,
+        is_needed,
+        reads_its_terminal,
+        is_visible,
+        "a wrapper with no shim below it"
+    );
+    is_needed
+}
