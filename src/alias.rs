@@ -212,3 +212,15 @@ mod callers {
         Above::default()
     }
 }
+
+#[test]
+fn a_tool_is_known_by_its_file_name_alone() {
+    for (path, name) in [
+        (&b"/opt/caf\xe9/terraform"[..], Some("terraform")),
+        (b"bin/terraform1.9.8", Some("terraform1.9.8")),
+        (b"/opt/terraform/tfwatch", None),
+        (b"terraform-docs", None),
+    ] {
+        assert_eq!(tool_name(OsStr::from_bytes(path)), name.map(OsStr::new));
+    }
+}

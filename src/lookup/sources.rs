@@ -14,7 +14,6 @@ use crate::declared::configuration::{Configuration, ProjectFiles};
 use crate::declared::instance::InstanceAddress;
 use crate::declared::stored::StoredLimits;
 use crate::declared::{Declared, LimitQuestion};
-
 use crate::failure::OrLog;
 use crate::identify::{self, WorkingDirectory};
 use crate::process::Process;

@@ -115,8 +115,7 @@ pub fn sdk_step_time(line: &[u8]) -> Option<&[u8]> {
         rest.strip_prefix(b",\"@level\":\"trace\",\"@message\":")
             .or_else(|| rest.strip_prefix(b",\"@level\":\"debug\",\"@message\":"))?,
     )?;
-    let (module, rest) = go_string::split_plain(rest.strip_prefix(b",\"@module\":")?)?;
-    let (stamp, _) = go_string::split_plain(rest.strip_prefix(b",\"@timestamp\":")?)?;
+    let (module, stamp) = module_and_time(rest)?;
     (module.starts_with(b"sdk") && is_sdk_step(message) && is_time(stamp)).then_some(stamp)
 }
 
@@ -124,9 +123,16 @@ pub fn sdk_step_time(line: &[u8]) -> Option<&[u8]> {
 #[inline(always)]
 pub fn output_message(line: &[u8]) -> Option<(Cow<'_, [u8]>, &[u8])> {
     let (message, rest) = go_string::split(line.strip_prefix(b"{\"@level\":\"info\",\"@message\":")?)?;
+    let (module, stamp) = module_and_time(rest)?;
+    module.ends_with(b".ui").then_some((message, stamp))
+}
+
+/// The two fields that follow the message.
+#[inline(always)]
+fn module_and_time(rest: &[u8]) -> Option<(&[u8], &[u8])> {
     let (module, rest) = go_string::split_plain(rest.strip_prefix(b",\"@module\":")?)?;
     let (stamp, _) = go_string::split_plain(rest.strip_prefix(b",\"@timestamp\":")?)?;
-    module.ends_with(b".ui").then_some((message, stamp))
+    Some((module, stamp))
 }
 
 impl<'a> JsonHead<'a> {

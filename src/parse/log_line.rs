@@ -96,7 +96,8 @@ pub fn is_time(text: &[u8]) -> bool {
     }
 }
 
-enum TimeForm {
+#[derive(PartialEq)]
+pub enum TimeForm {
     /// `2025-01-10T19:38:57`, and then perhaps a fraction and a zone.
     Iso,
     /// `2020/07/17 23:44:49`
@@ -104,11 +105,11 @@ enum TimeForm {
 }
 
 /// The length of a time up to its seconds, and the most that may follow them.
-const TO_SECONDS: usize = 19;
+pub const TO_SECONDS: usize = 19;
 const MOST_AFTER_SECONDS: usize = 16;
 
 #[inline(always)]
-fn time_form(text: &[u8]) -> Option<TimeForm> {
+pub fn time_form(text: &[u8]) -> Option<TimeForm> {
     let start =
         text.first_chunk::<TO_SECONDS>().filter(|start| start[0].is_ascii_digit() && start[13] == b':')?;
     match (start[4], start[10]) {

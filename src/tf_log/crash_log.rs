@@ -22,7 +22,7 @@ impl CrashLog {
     /// Its log, and the trace that it was meant to write. Such a Terraform is two processes; the
     /// outer one holds the file up to 0.14, and the inner one after that.
     pub fn of(terraform: Identity) -> Option<(Self, PathBuf)> {
-        let outer = inherited::parent_of(terraform)?;
+        let outer = Identity::of(terraform.parent()?)?;
         let file = [terraform, outer].into_iter().find_map(|it| inherited::open_held_file(it, NAME_START))?;
         Some((Self { terraform, file }, outer.variable(levels::SINK)?.into()))
     }

@@ -1,14 +1,10 @@
-//! Another process's parent, and the files that it has opened by name.
+//! The files that another process has opened by name.
 
 use std::fs::File;
 
 use procfs::process::{FDTarget, Process};
 
 use crate::process::Identity;
-
-pub fn parent_of(process: Identity) -> Option<Identity> {
-    Identity::of(Process::new(process.pid).ok()?.stat().ok()?.ppid)
-}
 
 /// Opens, for reading, a regular file that the process holds and whose name starts so.
 pub fn open_held_file(process: Identity, name_start: &str) -> Option<File> {

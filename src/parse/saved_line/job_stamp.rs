@@ -1,5 +1,7 @@
 //! The time that a CI system puts before each line of a job's log.
 
+use crate::parse::log_line::{TO_SECONDS, TimeForm, time_form};
+
 /// Takes off the time: `TIME ` in GitHub Actions and Azure DevOps, `TIME 01O ` in GitLab, `[TIME] ` in
 /// Jenkins, and `JOB<tab>STEP<tab>TIME ` from `gh run view`, which is looked for only if `may_have_tabs`.
 /// The time is empty if the line has none.
@@ -38,8 +40,7 @@ fn after_job_and_step(line: &[u8]) -> Option<&[u8]> {
 /// Splits after a time such as `2025-03-01T10:58:40.1000000Z`.
 #[inline(always)]
 fn split_time(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let start = text.first_chunk::<20>()?;
-    if (start[4], start[10], start[13]) != (b'-', b'T', b':') || !start[0].is_ascii_digit() {
+    if time_form(text)? != TimeForm::Iso || text.len() == TO_SECONDS {
         return None;
     }
     // GitHub and Azure DevOps write seven decimals, GitLab six and Jenkins three.
@@ -49,6 +50,6 @@ fn split_time(text: &[u8]) -> Option<(&[u8], &[u8])> {
         Some([b'0'..=b'9', b'Z', ..]) => return Some(text.split_at(24)),
         _ => {}
     }
-    let more = text[19..].iter().take(17).take_while(|byte| !matches!(byte, b' ' | b']')).count();
-    Some(text.split_at(19 + more))
+    let more = text[TO_SECONDS..].iter().take(17).take_while(|byte| !matches!(byte, b' ' | b']')).count();
+    Some(text.split_at(TO_SECONDS + more))
 }

@@ -19,6 +19,7 @@ pub use pace::Pace;
 impl Supervisor {
     /// How long to sleep if nothing happens.
     pub(super) fn pause(&self, now: Moment) -> Duration {
+        let longest = self.pace.longest_pause(now);
         let milliseconds = match &self.stop {
             Some(stop) if stop.is_fresh(now) => 15,
             _ if self.links.has_attached() => 15,
@@ -26,9 +27,9 @@ impl Supervisor {
             _ if matches!(&self.owner, Launcher::AtTerminal(terminal) if !terminal.is_ours_alone) => 25,
             Some(_) => 50,
             None if self.interrupter.is_busy() => 50,
-            None => u64::MAX,
+            None => return longest,
         };
-        Duration::from_millis(milliseconds).min(self.pace.longest_pause(now))
+        Duration::from_millis(milliseconds).min(longest)
     }
 
     /// One look at a run that is not stopping. Tells whether it is over.
