@@ -3,6 +3,8 @@
 use nix::sys::signal::Signal::{self, SIGINT, SIGTERM};
 
 use super::clean_up::with_script;
+use crate::support::apply::HeldApply;
+use crate::support::terminal::Terminal;
 
 /// Runs its arguments and passes signals on, as late as a busy machine may let it: to the child's
 /// whole group if `OWN_SESSION` is set.
@@ -20,13 +22,18 @@ signal.signal(signal.SIGTERM, forward)
 sys.exit(child.wait() and 1)
 ";
 
-#[track_caller]
-fn assert_trap_finishes(outer: &str, terraform: &str, signal: Signal) {
+fn with_wrapper(outer: &str, terraform: &str) -> HeldApply {
     let apply = with_script(&format!(
         "#!/bin/bash\nset -e\ntrap 'sleep 2.5 && UPLOAD' EXIT\n{terraform} apply -auto-approve\ntouch next\n"
     ));
     apply.write("forward", FORWARD);
     apply.write("outer", &format!("#!/bin/bash\nset -e\n{outer}\ntouch next\n"));
+    apply
+}
+
+#[track_caller]
+fn assert_trap_finishes(outer: &str, terraform: &str, signal: Signal) {
+    let apply = with_wrapper(outer, terraform);
     let run = apply.start("tfwatch -- ./outer");
     run.signal(signal);
     let code = 128 + signal as i32;
@@ -59,4 +66,18 @@ fn su_and_sudo_neither_cut_the_trap_nor_stay_suspended_as_root() {
     assert_trap_finishes("su --preserve-environment -c \"PATH=$PATH ./script\"", "terraform", SIGTERM);
     assert_trap_finishes("sudo --preserve-env env PATH=$PATH ./script", "terraform", SIGTERM);
     assert_trap_finishes("sudo --preserve-env env PATH=$PATH ./script", "ABSOLUTE", SIGINT);
+}
+
+#[test]
+fn ctrl_c_at_a_terminal_spares_the_trap_below_timeout_and_sudo_as_root() {
+    for outer in ["exec timeout --kill-after 1 1h ./script", "sudo --preserve-env env PATH=$PATH ./script"] {
+        let apply = with_wrapper(outer, "terraform");
+        let terminal = Terminal::open(&apply);
+        terminal.enter("tfwatch -- ./outer");
+        apply.wait_for_file("started");
+        terminal.send("\x03");
+        terminal.expect_exit(130);
+        assert_eq!(apply.read("uploaded").lines().count(), 2, "{outer}");
+        apply.assert_stopped_cleanly("stopped", 130, "sigint");
+    }
 }
