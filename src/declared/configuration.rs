@@ -16,6 +16,7 @@ use super::module::{ModuleBlocks, attribute, name_of};
 use super::value::Evaluated;
 use super::variables::{self, RootVariables};
 use super::{Declared, attributes};
+use crate::process::typed_name;
 use crate::record::Action;
 use crate::state::invocation::Invocation;
 
@@ -24,6 +25,20 @@ pub trait ProjectFiles {
     fn read(&self, path: &Path) -> Option<String>;
     /// The names in a directory.
     fn list(&self, directory: &Path) -> Vec<String>;
+}
+
+/// Reads one variable. An empty one counts as unset.
+pub type ReadVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+fn data_directory(variable: ReadVariable) -> PathBuf {
+    variable("TF_DATA_DIR").unwrap_or(".terraform".into()).into()
+}
+
+/// The workspace of a Terraform that has these files and variables.
+pub fn workspace(files: &dyn ProjectFiles, variable: ReadVariable) -> String {
+    let selected =
+        || Some(files.read(&data_directory(variable).join("environment"))?.lines().next()?.trim().into());
+    variable("TF_WORKSPACE").or_else(selected).filter(|name| !name.is_empty()).unwrap_or("default".into())
 }
 
 /// `.terraform/modules/modules.json`
@@ -59,8 +74,7 @@ impl<'a> Configuration<'a> {
     /// that cannot be read, and defaults are not to be trusted.
     pub fn new(files: &'a dyn ProjectFiles, invocation: &Invocation, sees_variables: bool) -> Self {
         let variable = |name: &str| invocation.variables.get(name).filter(|value| !value.is_empty()).cloned();
-        let data_directory = PathBuf::from(variable("TF_DATA_DIR").unwrap_or(".terraform".into()));
-        let workspace = variable("TF_WORKSPACE").or_else(|| files.read(&data_directory.join("environment")));
+        let data_directory = data_directory(&variable);
         let manifest = files.read(&data_directory.join("modules/modules.json"));
         let variables = match sees_variables {
             true => RootVariables::default().read(files, invocation),
@@ -68,12 +82,9 @@ impl<'a> Configuration<'a> {
         };
         Self {
             files,
-            is_tofu: invocation
-                .argv
-                .first()
-                .is_some_and(|path| path.rsplit('/').take(1).any(|it| it.contains("tofu"))),
+            is_tofu: invocation.argv.first().is_some_and(|program| typed_name(program).contains("tofu")),
             data_directory,
-            workspace: workspace.as_deref().unwrap_or("default").trim().into(),
+            workspace: workspace(files, &variable),
             manifest: manifest.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default(),
             variables,
             instances: BTreeMap::new(),

@@ -9,13 +9,11 @@ use std::path::Path;
 use nix::sys::utsname::uname;
 use nix::unistd::{User, getuid};
 
-use crate::identify;
+use crate::declared::configuration::{ReadVariable, workspace};
+use crate::identify::{self, WorkingDirectory};
 use crate::masking;
 use crate::process::tool_named;
 use crate::record::RunOrigin;
-
-/// Reads one variable. An empty one counts as unset.
-type ReadVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The person behind a CI job comes before the account that runs it.
 const USER_VARIABLES: [&str; 9] = [
@@ -46,7 +44,7 @@ pub fn of_run(command: &[OsString]) -> RunOrigin {
         user: user(&variable).or_else(|| Some(User::from_uid(getuid()).ok()??.name)),
         host: uname().ok().map(|system| system.nodename().to_string_lossy().into()),
         workspace: if is_terraform {
-            Some(workspace(&directory, &variable))
+            Some(workspace(&WorkingDirectory(directory.clone()), &variable))
         } else {
             variable("TF_WORKSPACE")
         },
@@ -54,13 +52,6 @@ pub fn of_run(command: &[OsString]) -> RunOrigin {
             .or_else(|| first(&COMMIT_VARIABLES, &variable).and_then(commit_id)),
         ci_url: ci_url(&variable).map(|url| masking::url(&url)),
     }
-}
-
-/// The workspace of a Terraform that works in this directory and has these variables.
-fn workspace(directory: &Path, variable: ReadVariable) -> String {
-    let data = directory.join(variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into()));
-    let selected = variable("TF_WORKSPACE").or_else(|| first_line(&data.join("environment")));
-    selected.unwrap_or_else(|| "default".into())
 }
 
 fn first(names: &[&str], variable: ReadVariable) -> Option<String> {

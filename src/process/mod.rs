@@ -144,9 +144,15 @@ pub fn subcommand<'a, Word: AsRef<[u8]> + ?Sized>(
     arguments.find(|word| !word.as_ref().starts_with(b"-"))
 }
 
+/// A program's name as a person types it. GitHub's setup actions run it as `terraform-bin`, behind a wrapper.
+pub fn typed_name(program: &str) -> &str {
+    let file = program.rsplit(['/', '\\']).next().unwrap_or_default();
+    file.trim_end_matches(".exe").trim_end_matches("-bin")
+}
+
 /// Which tool a program is, also under a name such as `terraform-1.5` or `terraform-bin`.
 pub fn tool_named(program: &str) -> Option<&'static str> {
-    let name = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe").trim_end_matches("-bin");
+    let name = typed_name(program);
     let is_version =
         |rest: &str| rest.chars().all(|letter| letter.is_ascii_digit() || "-_.v".contains(letter));
     ["terraform", "tofu", "terragrunt"]

@@ -1,7 +1,6 @@
 //! Builds the commands that a report prints from the user's own: the same tool, directory, unit,
 //! workspace and variables, and never more resources.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::shell::ShellCommand;
@@ -9,6 +8,7 @@ use super::terragrunt::{Syntax, TerragruntLine};
 use super::typed::Typed;
 pub use super::typed::TypedCommand;
 use super::variables::RunVariables;
+use crate::process::{tool_named, typed_name};
 use crate::record::Phase;
 use crate::state::arguments::{Arguments, Effect, Flag};
 use crate::state::invocation::Invocation;
@@ -36,8 +36,20 @@ pub struct Commands {
 }
 
 fn arguments_of(terraform: &Terraform) -> Option<Arguments> {
-    let invocation = terraform.invocation.as_ref()?;
-    Arguments::parse(&invocation.arguments).or_else(|| Arguments::parse(invocation.argv.get(1..)?))
+    let arguments = &terraform.invocation.as_ref()?.parsed;
+    (!arguments.subcommand.is_empty()).then(|| arguments.clone())
+}
+
+/// The program under the name that started it: the `terraform` on `PATH` may be another version, which
+/// would rewrite state. A saved log's paths are those of another machine, so it gives only the name.
+fn program_of(terraform: &Terraform, is_live: bool) -> &str {
+    // The trace has the path at which the shim found the program, and the shim has the script's word.
+    let started = terraform.origin.argv.first().or_else(|| terraform.invocation.as_ref()?.argv.first());
+    match started {
+        Some(program) if is_live => program,
+        Some(program) if tool_named(program).is_some() => typed_name(program),
+        _ => terraform.tool(),
+    }
 }
 
 fn directory_of(terraform: &Terraform) -> Option<&str> {
@@ -55,7 +67,7 @@ impl Commands {
     /// the directory in which the user will paste them.
     pub fn new(launch: &TypedCommand, terraform: Option<&Terraform>, here: Option<&str>) -> Self {
         let (typed, typed_program, typed_arguments) = launch.parts();
-        let mut commands = Self::from_trace(terraform, &launch.variables, here);
+        let mut commands = Self::from_trace(terraform, launch, here);
         let unit = terraform.and_then(|terraform| terraform.origin.unit.as_deref());
         match &typed {
             Typed::Terraform => commands.add_typed_terraform(typed_arguments, terraform, here),
@@ -85,23 +97,22 @@ impl Commands {
         Self { typed, asked: commands.asked.take().map(Arguments::attended), ..commands }
     }
 
-    /// What a Terraform shows of itself. `variables` stand in for its own if those are unknown.
-    fn from_trace(
-        terraform: Option<&Terraform>,
-        variables: &BTreeMap<String, String>,
-        here: Option<&str>,
-    ) -> Self {
+    /// What a Terraform shows of itself. The run's variables stand in for its own if those are unknown.
+    fn from_trace(terraform: Option<&Terraform>, launch: &TypedCommand, here: Option<&str>) -> Self {
+        let is_live = !launch.command.is_empty();
         let own_variables = terraform.and_then(|it| it.invocation.as_ref()).map(|it| &it.variables);
         let tofu = terraform.and_then(|it| it.tool_version.as_ref()).filter(|tool| tool.name == "tofu");
         let tofu_minor = tofu.and_then(|tool| tool.version.split('.').nth(1)?.parse::<u32>().ok());
         Self {
             typed: Typed::Unknown,
-            program: vec![terraform.map_or("terraform", Terraform::tool).to_owned()],
+            program: vec![terraform.map_or("terraform", |it| program_of(it, is_live)).to_owned()],
             directory: terraform.and_then(directory_of).and_then(|path| relative(path, here)),
             knows_directory: terraform.is_some_and(|it| it.origin.directory.is_some()),
             terragrunt: None,
             is_approved_by_terragrunt: false,
-            variables: RunVariables(own_variables.filter(|own| !own.is_empty()).unwrap_or(variables).clone()),
+            variables: RunVariables(
+                own_variables.filter(|own| !own.is_empty()).unwrap_or(&launch.variables).clone(),
+            ),
             asked: terraform.and_then(arguments_of),
             has_applied: terraform.is_some_and(|it| it.has_changed || it.graph.phase == Some(Phase::Apply)),
             reads_variables_early: tofu_minor >= Some(8),

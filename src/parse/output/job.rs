@@ -62,12 +62,12 @@ pub fn end(text: &str) -> Option<OutputEvent<'static>> {
 fn command(text: &str) -> Option<OutputEvent<'static>> {
     let line = COMMAND_MARKS.iter().find_map(|mark| text.strip_prefix(mark))?;
     let (program, arguments) = line.split_once(' ')?;
-    let tool = tool_named(program)?;
+    tool_named(program)?;
     if arguments.contains(['|', '&', ';', '<', '>', '$', '`']) {
         return None;
     }
     let mut words = shlex::split(arguments)?;
     words.iter().find(|word| SUBCOMMANDS.contains(&word.as_str()))?;
-    words.insert(0, tool.to_owned());
+    words.insert(0, program.to_owned());
     Some(OutputEvent::Command(words))
 }

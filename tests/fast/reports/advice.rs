@@ -96,6 +96,22 @@ fn to_resume_is_the_users_own_command_without_its_approval() {
 }
 
 #[test]
+fn the_program_keeps_its_name_and_only_on_its_own_machine_its_path() {
+    for (launch, program, expected) in [
+        ("./deploy", "/opt/1.5.7/terraform", "/opt/1.5.7/terraform apply"),
+        ("./deploy", "terraform1.5.7", "terraform1.5.7 apply"),
+        ("", "/home/atlantis/bin/terraform1.5.7", "terraform1.5.7 apply"),
+        ("", "/tmp/setup/tofu-bin", "tofu apply"),
+        ("", r"'C:\bin\terraform.exe'", "terraform apply"),
+        ("", "/bin/rm", "terraform apply"),
+    ] {
+        let terraform = started(&format!("{program} apply"), None);
+        let resume = Commands::new(&typed(launch), Some(&terraform), None).resume_run();
+        assert_eq!(resume.unwrap().command.as_deref(), Some(expected), "{program}");
+    }
+}
+
+#[test]
 fn what_is_masked_unknown_or_also_touched_is_said() {
     for (line, said) in [
         ("terraform apply -var pw=hunter2", "The value of pw is masked: set VAR_pw"),

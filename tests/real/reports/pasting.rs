@@ -87,6 +87,30 @@ fn a_targeted_apply_resumes_in_its_workspace_and_directory() {
 }
 
 #[test]
+fn a_scripts_terraform_is_resumed_with_the_program_that_the_script_ran() {
+    for (program, tool) in [
+        ("terraform1.5", Tool::TERRAFORM_1_5),
+        ("$HERE/../old/terraform", Tool::TERRAFORM_1_5),
+        ("terraform", Tool::TOFU),
+    ] {
+        let project = project(Tool::TERRAFORM, ".");
+        let link = if program.contains('/') { program.to_owned() } else { format!("../bin/{program}") };
+        project.run(&format!("mkdir ../old && ln -sf {} {link}", tool.path().display())).assert_code(0);
+        project.write("deploy", &format!("#!/bin/sh -e\n{program} apply -auto-approve -var-file=p.tfvars"));
+        let record = cut(&project, "tfwatch -- ./deploy");
+
+        let written_by = || {
+            let state: Value = serde_json::from_str(&project.read("terraform.tfstate")).unwrap();
+            state["terraform_version"].clone()
+        };
+        let version = written_by();
+        assert_asks_to(&project, command(&record["resume"]), REPLACE_HELD);
+        project.run(command(&record["unconfirmed"][0]["next_steps"][0])).assert_code(0);
+        assert_eq!(written_by(), version, "{program}");
+    }
+}
+
+#[test]
 fn an_exclusion_whose_key_is_masked_still_spares_its_resource() {
     let project = project(Tool::TOFU, ".");
     project.write("db.tf", "resource \"terraform_data\" \"db\" { for_each = toset([var.name]) }");
