@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::{Pid, setsid};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -124,8 +124,16 @@ impl Project {
         let mut command = Command::new("/bin/bash");
         command.args(["-c", line]).current_dir(self.path("")).env_clear().envs(&self.env);
         command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr));
-        // SAFETY: setsid is async-signal-safe.
-        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        // SAFETY: the closure makes only async-signal-safe calls, and sets no handler.
+        unsafe {
+            command.pre_exec(|| {
+                // Tests started with `&` or `nohup` have these ignored, and a shell could not trap them.
+                for inherited in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP] {
+                    signal(inherited, SigHandler::SigDfl)?;
+                }
+                Ok(setsid().map(drop)?)
+            })
+        };
         Running { child: command.spawn().unwrap(), stdout, stderr }
     }
 
