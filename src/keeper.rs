@@ -121,6 +121,11 @@ impl Keeper {
                 self.launch.streams.relays.retain(|relay| discard(&relay.source));
             }
         }
+        // When a session's leader exits, its terminal's foreground group gets SIGHUP. That would kill the
+        // script's daemons below a wrapper that stops ignoring the signal, as `timeout` and Node do.
+        if let Some(pty) = &self.launch.streams.pty {
+            unistd::tcsetpgrp(&pty.master, unistd::getpgrp()).or_log("take the terminal back");
+        }
     }
 
     fn reap(&mut self) {

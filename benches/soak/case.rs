@@ -25,6 +25,14 @@ const WRAPPERS: [(&str, &str); 10] = [
     ("captured", "bash -c 'log=$(APPLY 2>&1) || { echo \"$log\"; touch next; }'"),
 ];
 
+/// What starts the script. All but the first pass a signal on, or kill it, while its trap runs.
+const RUNNERS: [&str; 4] = [
+    "./script",
+    "timeout -k 1m 1h ./script",
+    "make script-target",
+    "python3 -Sc 'import subprocess; raise SystemExit(subprocess.run(\"./script\").returncode)'",
+];
+
 /// A backend proxy that forks a helper for each connection.
 pub const TUNNEL: &str = r#"#!/usr/bin/python3 -S
 import os, select, socket, sys
@@ -91,6 +99,7 @@ pub enum Extra {
 
 #[derive(Debug)]
 pub struct Case {
+    pub runner: &'static str,
     pub wrapper: (&'static str, &'static str),
     pub extras: Vec<Extra>,
     pub on_terminal: bool,
@@ -105,12 +114,16 @@ impl Case {
         use Moment::{Apply, Exit, Lock, Plan, Save, StartUp};
         let mut extras = vec![Extra::Trap, Extra::Tunnel, Extra::Daemon, Extra::ParallelJob];
         extras.retain(|_| random.u8(..5) < 2);
+        let way = random.choice(WAYS).unwrap();
+        // The script's own `timeout` is found by its name, so there must be no other.
+        let has_runner = random.bool() && way.to != To::Timeout;
         Self {
+            runner: RUNNERS[if has_runner { random.usize(1..RUNNERS.len()) } else { 0 }],
             wrapper: random.choice(WRAPPERS).unwrap(),
             extras,
             on_terminal: random.u8(..3) == 0,
             moment: random.choice([StartUp, Lock, Plan, Apply, Apply, Save, Exit]).unwrap(),
-            way: random.choice(WAYS).unwrap(),
+            way,
             delays: [(); 4].map(|()| random.f64()),
         }
     }

@@ -56,10 +56,11 @@ struct Trial<'a> {
 
 pub fn run(case: &Case, prefix: &str) -> Ending {
     let trial = Trial::prepare(case);
-    let line = format!("sh -c 'echo $$ > leader; exec {prefix} ./script'");
+    trial.project.write("start", &format!("echo $$ > leader; exec {prefix} {}\n", case.runner));
+    let line = "sh start";
     let seat = if case.on_terminal {
         let terminal = Terminal::open(&trial.project);
-        terminal.enter(&line);
+        terminal.enter(line);
         Seat::Terminal(terminal)
     } else {
         Seat::Pipes(trial.project.spawn(&format!("exec {line}")))
@@ -97,7 +98,7 @@ impl<'a> Trial<'a> {
         project.link("daemon", "/bin/sleep");
         project.link("service", "/bin/sleep");
         project.write("terragrunt.hcl", "");
-        project.write("Makefile", &format!("all:\n\t{APPLY} || touch next\n"));
+        project.write("Makefile", &format!("all:\n\t{APPLY} || touch next\nscript-target:\n\t./script\n"));
         project.write("tunnel", TUNNEL);
         project.write("script", &case.script(address.rsplit(':').next().unwrap()));
         // A file that was open for writing while another thread forked cannot be run for a moment. A copy can.

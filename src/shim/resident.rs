@@ -12,7 +12,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGINT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+use nix::sys::signal::Signal::{
+    SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH,
+};
 use nix::sys::signal::{SigHandler, SigSet, signal};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, getsid, setpgid};
 
@@ -69,6 +71,8 @@ pub fn run(mut command: Command, mut ledger: Ledger) -> u8 {
             // Where these are ignored, a read from the background fails rather than asking for the terminal.
             signal(SIGTTIN, SigHandler::SigDfl)?;
             signal(SIGTTOU, SigHandler::SigDfl)?;
+            // The keeper had this ignored, but a wrapper such as `timeout` or Node undoes that.
+            signal(SIGHUP, SigHandler::SigIgn)?;
             Ok(given_mask.thread_set_mask()?)
         });
     }

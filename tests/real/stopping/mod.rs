@@ -4,6 +4,7 @@ mod clean_up;
 mod control;
 mod forwarders;
 mod grace;
+mod hangups;
 mod shim;
 mod signals;
 mod terragrunt;
