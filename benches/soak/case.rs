@@ -25,12 +25,14 @@ const WRAPPERS: [(&str, &str); 10] = [
     ("captured", "bash -c 'log=$(APPLY 2>&1) || { echo \"$log\"; touch next; }'"),
 ];
 
-/// What starts the script. All but the first pass a signal on, or kill it, while its trap runs.
-const RUNNERS: [&str; 4] = [
+/// What starts the script. They pass signals on, kill it, reset its signals, or give it a terminal of its own.
+const RUNNERS: [&str; 6] = [
     "./script",
     "timeout -k 1m 1h ./script",
     "make script-target",
     "python3 -Sc 'import subprocess; raise SystemExit(subprocess.run(\"./script\").returncode)'",
+    "node -e 'child_process.execFileSync(\"./script\", {stdio: \"inherit\"})'",
+    "env SHELL=/bin/sh script -qec ./script /dev/null",
 ];
 
 /// A backend proxy that forks a helper for each connection.

@@ -1,9 +1,11 @@
 //! What other processes hold open.
 
-use std::fs;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::fs::{self, File};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use procfs::net::{self, TcpState};
 use rustc_hash::FxHashSet;
 
@@ -43,6 +45,16 @@ impl Descriptor {
 
     pub fn is_terminal(&self) -> bool {
         fs::read_link(&self.link).is_ok_and(|target| target.starts_with("/dev/pts"))
+    }
+
+    /// Whether it is a terminal to which a write would have to wait.
+    pub fn is_full_terminal(&self) -> bool {
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        let has_no_room = |terminal: File| {
+            poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(0)
+        };
+        self.is_terminal()
+            && File::options().write(true).custom_flags(flags).open(&self.link).is_ok_and(has_no_room)
     }
 }
 

@@ -35,6 +35,11 @@ impl Identity {
         self.stat().is_some()
     }
 
+    /// It has exited, and its parent has not waited for it.
+    pub fn is_unreaped(self) -> bool {
+        stat(self.pid).is_some_and(|stat| stat.starttime == self.started && has_exited(&stat))
+    }
+
     pub fn is_stopped(self) -> bool {
         self.stat().is_some_and(|stat| stat.state == 'T')
     }

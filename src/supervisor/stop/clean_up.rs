@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use super::relays::ThawedRelays;
 use super::terraforms::kill;
 use super::wrappers::Wrappers;
 use super::{Stop, StopPhase, ignores_interrupt};
@@ -83,6 +84,7 @@ impl Supervisor {
         }
 
         let frozen = std::mem::take(&mut stop.frozen).wrappers;
+        stop.relays = ThawedRelays::above(&frozen, &self.tree);
         let may_signal = cuts.as_ref().is_none_or(|earlier| earlier.living_step().is_none());
         let wrappers = Wrappers {
             tree: &self.tree,
@@ -111,6 +113,7 @@ impl Supervisor {
     /// One look at the clean-up. Tells whether the run is over.
     pub(super) fn watch_clean_up(&mut self, stop: &mut Stop, now: Moment) -> bool {
         let StopPhase::CleanUp(clean_up) = &stop.phase else { return false };
+        stop.relays.end_those_left_waiting(ledger::stop_signal(stop.reason), now);
         if self.tend_clean_up(clean_up, now) {
             if !stop.trusts_success {
                 self.note_how_script_ended(clean_up, stop.reason);

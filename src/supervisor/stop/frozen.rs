@@ -28,6 +28,13 @@ impl Frozen {
         for process in choice::wrappers_to_freeze(tree, &shims.children) {
             let Some(wrapper) = NonTerraform::of(process) else { continue };
             if *self.is_needed.entry(process.id).or_insert_with(|| is_needed(process, tree)) {
+                // `script` and `sudo` suspend themselves when their child is frozen. They continue it when
+                // they are continued, so that is done only when it must be.
+                if process.state == ProcessState::Stopped
+                    && tree.descendants(process.id).any(has_full_terminal)
+                {
+                    ledger::signal(wrapper, Signal::SIGCONT, "it has output to relay");
+                }
                 continue;
             }
             if !self.wrappers.contains(&wrapper) {
@@ -44,13 +51,18 @@ impl Frozen {
     }
 }
 
+fn has_full_terminal(process: &Process) -> bool {
+    [1, 2].into_iter().filter_map(|stream| process.id.descriptor(stream)).any(|it| it.is_full_terminal())
+}
+
 /// Terraform may save its state through it, or be blocked by it without that showing.
 fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
     let terminal =
         |process: &Process| process.id.descriptor(1).filter(|it| it.is_terminal()).map(|it| it.file_id());
     let mut children = tree.members.iter().filter(|it| it.parent == wrapper.id.pid);
-    let reads_its_terminal =
-        children.any(|child| terminal(child).is_some_and(|it| Some(it) != terminal(wrapper)));
+    let reads_its_terminal = children.any(|child| {
+        tree.relay_of(child).is_some() || terminal(child).is_some_and(|it| Some(it) != terminal(wrapper))
+    });
     let serves = || wrapper.role != Role::Terragrunt && Listeners::read().include_one_of(wrapper.id);
     let is_visible = tree.descendants(wrapper.id).any(|it| it.id.is_blocked_writing().is_some());
     let is_needed = reads_its_terminal || serves() || !is_visible;

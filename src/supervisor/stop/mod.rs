@@ -3,6 +3,7 @@
 
 mod clean_up;
 mod frozen;
+mod relays;
 mod terraforms;
 mod wrappers;
 
@@ -20,6 +21,7 @@ use crate::store::ledger::{self, JobControl, RunFact};
 use crate::time::Moment;
 use clean_up::CleanUp;
 use frozen::Frozen;
+use relays::ThawedRelays;
 pub use terraforms::Interrupter;
 pub use wrappers::Wrappers;
 
@@ -38,6 +40,7 @@ pub struct Stop {
     /// An exit code of 0 proves that the command did all its work.
     trusts_success: bool,
     frozen: Frozen,
+    relays: ThawedRelays,
 }
 
 enum StopPhase {
@@ -125,6 +128,7 @@ impl Supervisor {
             has_met_terraform: false,
             trusts_success: false,
             frozen: Frozen::default(),
+            relays: ThawedRelays::default(),
         });
     }
 

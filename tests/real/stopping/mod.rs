@@ -5,6 +5,7 @@ mod control;
 mod forwarders;
 mod grace;
 mod hangups;
+mod relays;
 mod shim;
 mod signals;
 mod terragrunt;
