@@ -57,7 +57,9 @@ pub fn run(mut command: Command, mut ledger: Ledger) -> u8 {
     let mut resident = Resident { ledger, signals, parent: getppid(), supervised_at: Instant::now() };
 
     let mut stops_over = resident.ledger.times_reopened();
-    if resident.ledger.is_stopped_terragrunt(resident.parent.as_raw(), getsid(None).ok().map(Pid::as_raw)) {
+    if resident.ledger.is_stopped_terragrunt(resident.parent.as_raw(), getsid(None).ok().map(Pid::as_raw))
+        || resident.ledger.is_stopped_shim(getpid().as_raw())
+    {
         stops_over -= 1;
     }
     if resident.is_stopping(stops_over) {

@@ -33,9 +33,10 @@ pub enum RunFact {
     },
     /// A stop has begun, so no Terraform may start. One that cuts the clean-up is a further stop.
     Stopping(Reason),
-    /// Every Terraform has gone. Clean-up may start new ones; these Terragrunts may not.
+    /// Every Terraform has gone. Clean-up may start new ones; these Terragrunts and shims may not.
     Reopened {
         terragrunts: Vec<Identity>,
+        shims: Vec<Identity>,
     },
     /// The wrappers have had the stop's signal.
     Told,
@@ -128,15 +129,24 @@ impl Ledger {
         self.facts.iter().filter(|fact| matches!(fact, RunFact::Reopened { .. })).count()
     }
 
+    /// Whether this shim was already there when its script was told of a stop, and so is no part of the
+    /// clean-up. It may have been too young to know of the stop, and the reader of its output is dead.
+    pub fn is_stopped_shim(&self, pid: i32) -> bool {
+        let is_it = |shim: &Identity| shim.pid == pid && shim.is_alive();
+        self.facts
+            .iter()
+            .any(|fact| matches!(fact, RunFact::Reopened { shims, .. } if shims.iter().any(is_it)))
+    }
+
     /// Whether a Terraform with this parent comes from a Terragrunt that has been told of a stop. That
     /// may have exited just after starting it, and left it to the `keeper`.
     pub fn is_stopped_terragrunt(&self, parent: i32, keeper: Option<i32>) -> bool {
         let is_it = |terragrunt: &Identity| {
             if terragrunt.is_alive() { terragrunt.pid == parent } else { keeper == Some(parent) }
         };
-        self.facts
-            .iter()
-            .any(|fact| matches!(fact, RunFact::Reopened { terragrunts } if terragrunts.iter().any(is_it)))
+        self.facts.iter().any(
+            |fact| matches!(fact, RunFact::Reopened { terragrunts, .. } if terragrunts.iter().any(is_it)),
+        )
     }
 
     pub fn command(&self) -> Option<Identity> {

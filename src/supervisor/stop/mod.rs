@@ -222,7 +222,7 @@ impl Supervisor {
         self.record_blockers(stop, now);
         self.say_and_note("Processes cannot be listed, so the interrupt goes to the command's whole group.");
         self.ledger.interrupt_group(self.command, stop.reason);
-        self.ledger.note(RunFact::Reopened { terragrunts: Vec::new() });
+        self.ledger.note(RunFact::Reopened { terragrunts: Vec::new(), shims: Vec::new() });
         self.ledger.note(RunFact::Told);
         self.save_interrupts();
         stop.turn_to(StopPhase::Unseen { forced_at: None }, now);

@@ -29,7 +29,10 @@ impl Wrappers<'_> {
     pub fn tell(&self, ledger: &mut Ledger, signal: Option<Signal>) -> Vec<i32> {
         const WHY: &str = "every Terraform has gone";
         // Before the signal, since a trap may start Terraform at once.
-        ledger.note(RunFact::Reopened { terragrunts: choice::terragrunts(self.tree) });
+        ledger.note(RunFact::Reopened {
+            terragrunts: choice::terragrunts(self.tree),
+            shims: self.shims.all.clone(),
+        });
         let wrappers: Vec<_> = self.tree.members.iter().filter(|it| self.is_above_terraform(it)).collect();
         // Each plain `timeout` takes its part of the script to a group of its own.
         let members = wrappers.iter().map(|it| it.id).chain(self.shims.all.iter().copied());

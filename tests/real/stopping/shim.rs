@@ -139,6 +139,34 @@ fn one_signal_to_every_process_during_a_slow_start_is_one_interrupt() {
 }
 
 #[test]
+fn a_shim_that_was_starting_when_the_script_was_stopped_starts_no_terraform() {
+    // The shim reads the variable file before the ledger, and a lease holds it there.
+    let lease = "#!/usr/bin/python3\nimport fcntl, os, signal, time\n\
+        signal.signal(signal.SIGIO, lambda *_: open('opened', 'w'))\n\
+        fcntl.fcntl(os.open('held.tfvars', os.O_RDWR), fcntl.F_SETLEASE, fcntl.F_WRLCK)\nopen('leased', 'w')\n\
+        while not os.path.exists('go'): time.sleep(0.05)\n";
+    for signal in [Signal::SIGTERM, Signal::SIGINT] {
+        let apply = HeldApply::new();
+        apply.write("held.tfvars", "");
+        apply.write("lease", lease);
+        apply.write("script", &format!("#!/bin/bash\n{APPLY} -var-file=held.tfvars | tee log\ntouch next\n"));
+        apply.backend.stored().requests.clear();
+        let lease = apply.spawn("./lease");
+        apply.wait_for_file("leased");
+        let run = apply.spawn("tfwatch -- ./script");
+        apply.wait_for_file("opened");
+        apply.wait_for_file("log");
+        run.signal(signal);
+        wait_until("the script is told", || apply.processes().iter().all(|(_, name)| name != "tee"));
+        apply.write("go", "");
+        lease.finish().assert_code(0);
+        run.finish().assert_code(128 + signal as i32);
+        assert_eq!(apply.backend.stored().requests, [""; 0], "{signal}");
+        assert!(!apply.has("next"));
+    }
+}
+
+#[test]
 fn terraform_and_then_the_script_read_the_terminal_also_after_ctrl_z() {
     for command in ["./script", "timeout 1h ./script"] {
         let found = same(|prefix| {
