@@ -139,6 +139,14 @@ impl Case {
         matches!(self.way.to, To::Command | To::Group)
     }
 
+    /// While no Terraform runs below `script -c`, Ctrl-C is a key for it and no stop.
+    pub fn may_pass_key(&self) -> bool {
+        self.runner.contains("script -")
+            && self.on_terminal
+            && self.way.to == To::Group
+            && self.way.signals[0] == SIGINT
+    }
+
     /// With no extras the script is only an `exec`. `port` is the backend's.
     pub fn script(&self, port: &str) -> String {
         let directory = Tool::TERRAFORM.path().parent().unwrap().display().to_string();

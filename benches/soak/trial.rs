@@ -176,7 +176,7 @@ impl<'a> Trial<'a> {
             let is_outcome_true = match record["outcome"].as_str().unwrap() {
                 "succeeded" => saved == names || !case.is_stop(),
                 "stopped" => case.is_stop(),
-                "failed" => !case.is_stop(),
+                "failed" => !case.is_stop() || case.may_pass_key(),
                 _ => false,
             };
             let (state, lock) = (&record["state"], &record["state"]["lock"]);
