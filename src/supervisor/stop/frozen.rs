@@ -64,7 +64,10 @@ fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
         tree.relay_of(child).is_some() || terminal(child).is_some_and(|it| Some(it) != terminal(wrapper))
     });
     let serves = || wrapper.role != Role::Terragrunt && Listeners::read().include_one_of(wrapper.id);
-    let is_visible = tree.descendants(wrapper.id).any(|it| it.id.is_blocked_writing().is_some());
+    // A starting Terraform may have no thread that waits, so any process can show that the kernel tells
+    // where. It does so for the processes whose directory can be read.
+    let is_visible = tree.members.iter().any(|it| it.id.is_blocked_writing().is_some())
+        && tree.descendants(wrapper.id).any(|it| it.id.directory().is_some());
     let is_needed = reads_its_terminal || serves() || !is_visible;
     tracing::debug!(
         pid = wrapper.id.pid,
@@ -74,4 +77,30 @@ fn is_needed(wrapper: &Process, tree: &ProcessTree) -> bool {
         "a wrapper with no shim below it"
     );
     is_needed
+}
+
+#[test]
+fn a_wrapper_is_frozen_above_a_child_whose_threads_all_run() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    // The child spins until its parent has gone.
+    let script = "sh -c 'echo $$; while kill -0 $PPID; do :; done'; :";
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut wrapper = command.spawn().unwrap();
+    let child = BufReader::new(wrapper.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let (parent, child) = (wrapper.id() as i32, child.parse().unwrap());
+    let members = [(parent, 1), (child, parent)].map(|(pid, parent)| Process {
+        id: Identity::of(pid).unwrap(),
+        parent,
+        ..Process::default()
+    });
+    let tree = ProcessTree { members: members.into() };
+    while tree.members[0].id.has_runnable_thread() {
+        std::thread::yield_now();
+    }
+    let found = is_needed(&tree.members[0], &tree);
+    wrapper.kill().and_then(|()| wrapper.wait()).unwrap();
+    assert!(!found);
 }
