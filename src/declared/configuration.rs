@@ -36,9 +36,11 @@ fn data_directory(variable: ReadVariable) -> PathBuf {
 
 /// The workspace of a Terraform that has these files and variables.
 pub fn workspace(files: &dyn ProjectFiles, variable: ReadVariable) -> String {
-    let selected =
-        || Some(files.read(&data_directory(variable).join("environment"))?.lines().next()?.trim().into());
-    variable("TF_WORKSPACE").or_else(selected).filter(|name| !name.is_empty()).unwrap_or("default".into())
+    let selected = || {
+        let text = files.read(&data_directory(variable).join("environment")).filter(|it| it.len() < 4096)?;
+        text.trim().lines().next().map(String::from)
+    };
+    variable("TF_WORKSPACE").or_else(selected).unwrap_or("default".into())
 }
 
 /// `.terraform/modules/modules.json`

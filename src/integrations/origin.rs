@@ -113,6 +113,16 @@ mod tests {
     }
 
     #[test]
+    fn the_selected_workspace_is_the_name_in_a_small_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let files = WorkingDirectory(directory.path().into());
+        for (text, expected) in [("\n prod\r\n", "prod"), ("\n", "default"), (&"x".repeat(4096), "default")] {
+            fs::write(directory.path().join("environment"), text).unwrap();
+            assert_eq!(workspace(&files, &variables("TF_DATA_DIR=.")), expected);
+        }
+    }
+
+    #[test]
     fn a_ci_job_names_its_person_and_its_page() {
         let github = "USER=runner GITHUB_ACTOR=ann GITHUB_SERVER_URL=https://git.test GITHUB_REPOSITORY=a/b GITHUB_RUN_ID=7";
         for (line, person, url) in [

@@ -103,7 +103,7 @@ fn field(text: &[u8]) -> Option<(JsonKey<'_>, JsonValue<'_>, &[u8])> {
 
 /// Reads a `TF_LOG=JSON` entry, with `text` as room to rewrite it in. Returns `None` for any other line.
 pub fn parse<'a>(line: &[u8], text: &'a mut Vec<u8>) -> Option<LogLine<'a>> {
-    JsonHead::of_entry(line)?.to_entry(text)
+    starts_entry(line).then(|| JsonHead::of(line))?.to_entry(text)
 }
 
 /// The time of an entry in which a provider's SDK logs a step of its own. Those are most of a log, so they

@@ -23,8 +23,12 @@ impl Identity {
         stat(pid).map(|stat| Self { pid, started: stat.starttime })
     }
 
+    fn stat_even_if_exited(self) -> Option<Stat> {
+        stat(self.pid).filter(|stat| stat.starttime == self.started)
+    }
+
     fn stat(self) -> Option<Stat> {
-        stat(self.pid).filter(|stat| stat.starttime == self.started && !has_exited(stat))
+        self.stat_even_if_exited().filter(|stat| !has_exited(stat))
     }
 
     pub(super) fn path(self, name: &str) -> PathBuf {
@@ -37,7 +41,7 @@ impl Identity {
 
     /// It has exited, and its parent has not waited for it.
     pub fn is_unreaped(self) -> bool {
-        stat(self.pid).is_some_and(|stat| stat.starttime == self.started && has_exited(&stat))
+        self.stat_even_if_exited().is_some_and(|stat| has_exited(&stat))
     }
 
     pub fn is_stopped(self) -> bool {

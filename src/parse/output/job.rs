@@ -1,7 +1,7 @@
 //! What shells and CI systems print around Terraform: the command that they run, and how a job ended.
 
 use crate::parse::output_event::{JobEnd, OutputEvent};
-use crate::process::tool_named;
+use crate::process::{tool_named, typed_name};
 
 /// How lines begin, after GitHub's and Azure's `##[error]` or the `Error: ` that a browser shows for it.
 const MARKED_ENDS: [(&str, JobEnd); 10] = [
@@ -68,6 +68,6 @@ fn command(text: &str) -> Option<OutputEvent<'static>> {
     }
     let mut words = shlex::split(arguments)?;
     words.iter().find(|word| SUBCOMMANDS.contains(&word.as_str()))?;
-    words.insert(0, program.to_owned());
+    words.insert(0, typed_name(program).to_owned());
     Some(OutputEvent::Command(words))
 }
